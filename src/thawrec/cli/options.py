@@ -1,0 +1,51 @@
+"""The options that `fit`, `check`, `evaluate` and `tune` share."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from thawrec.errors import InputError
+
+Interactions = Annotated[
+    list[str] | None, Option("--interactions", metavar="[DOMAIN=]FILE", help="A click log. May be repeated.")
+]
+ItemTables = Annotated[
+    list[str] | None, Option("--items", metavar="[DOMAIN=]FILE", help="An item table. May be repeated.")
+]
+Text = Annotated[
+    list[str] | None,
+    Option("--text", metavar="COLUMN", help="A text column of the items; by default their prose. May be repeated."),
+]
+Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any option. May be repeated.")]
+Config = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="Options from a TOML file.")]
+Model = Annotated[str | None, Option("--model", help="thaw (the default), ter, tmh, content or popular.")]
+Preset = Annotated[str | None, Option("--preset", help="fast, balanced (the default) or best.")]
+Target = Annotated[str | None, Option("--target", metavar="DOMAIN", help="The domain to aim at.")]
+Seed = Annotated[int | None, Option("--seed", help="The seed of all random choices; 0 by default.")]
+Threads = Annotated[int | None, Option("--threads", help="CPU threads; all by default.")]
+Device = Annotated[str | None, Option("--device", help="auto (the default), cpu or cuda.")]
+
+
+def sources(arguments: list[str] | None) -> list[str] | dict[str, list[str]] | None:
+    """`[DOMAIN=]FILE` arguments as the Python functions take them. An existing path is never split at its `=`."""
+    named: dict[str, list[str]] = {}
+    plain = []
+    for argument in arguments or []:
+        match = re.fullmatch(r"([^=/\\:]+)=(.+)", argument, re.DOTALL)
+        if match and not Path(argument).exists():
+            named.setdefault(match[1], []).append(match[2])
+        else:
+            plain.append(argument)
+    if named and plain:
+        raise InputError(f"Name a domain for every file or for none: write DOMAIN={plain[0]}.")
+    return named or plain or None
+
+
+def gather(config: Path | None, settings: list[str] | None, **flags: Any) -> dict[str, Any]:
+    """One set of options: flags override `--set`, which overrides the file."""
+    from thawrec.config import read_assignments, read_toml
+
+    given = {name: value for name, value in flags.items() if value not in (None, [])}
+    return (read_toml(config) if config else {}) | read_assignments(settings or []) | given

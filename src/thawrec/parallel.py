@@ -1,0 +1,42 @@
+"""Threads for kernels that release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from thawrec.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count(wanted: int | None) -> int:
+    """`wanted`, or else the cores that this process may use."""
+    return wanted or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def map_threads(work: Callable[[T], R], parts: list[T], threads: int | None, description: str = "") -> Iterator[R]:
+    """`work` on each part, in order; with a `description`, under a progress bar. Few results wait at a time."""
+    count = min(thread_count(threads), len(parts))
+    results = map(work, parts) if count <= 1 else _pooled(work, parts, count)
+    return track(results, description, len(parts)) if description else results
+
+
+def _pooled(work: Callable[[T], R], parts: Iterable[T], threads: int) -> Iterator[R]:
+    from threadpoolctl import threadpool_limits
+
+    # Each worker is already one of `threads`; BLAS threads on top of them would only fight for the cores.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[R]] = deque()
+        for part in parts:
+            running.append(pool.submit(work, part))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,140 @@
+"""Every item's text as numbers: sparse `words` and dense `frozen` vectors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from thawrec.arrays import Array, Arrays, Rows, Runs, offsets, prefixed, under, unit
+from thawrec.data.tables import TEXT, VECTOR
+from thawrec.errors import InputError
+from thawrec.text.cache import encode
+from thawrec.text.encoders import Encoder
+from thawrec.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Some texts as numbers. Rows have length 1, or are zero where there is nothing to go on."""
+
+    words: sp.csr_array
+    frozen: Array  # no columns when there is no encoder
+
+    def __len__(self) -> int:
+        return len(self.frozen)
+
+    def __getitem__(self, rows: Array | slice) -> "Texts":
+        return Texts(self.words[rows], self.frozen[rows])
+
+
+def _raw_vectors(items: pl.DataFrame, encoder: Encoder | None, width: int = 0, cached: bool = True) -> Array:
+    """The user's own vectors or the encoder's, of length 1; zero for an item with neither."""
+    if VECTOR in items.columns:
+        present = items[VECTOR].is_not_null().to_numpy()
+        found = items[VECTOR].drop_nulls().to_numpy() if present.any() else None
+    else:
+        present = (items[TEXT] != "").to_numpy()
+        found = encode(encoder, items[TEXT].filter(present).to_list(), cached) if encoder and present.any() else None
+    if found is None:
+        return np.zeros((len(items), width), np.float32)
+    vectors = np.zeros((len(items), found.shape[1]), np.float32)
+    vectors[present] = unit(found)
+    return vectors
+
+
+def _centred(vectors: Array, mean: Array) -> Array:
+    return unit(vectors - mean) * vectors.any(axis=1, keepdims=True)
+
+
+def _records(words: sp.csr_array) -> Array:
+    """(word, weight) pairs, the weight's bits kept in an int32, so that one array holds both."""
+    return np.stack([words.indices.astype(np.int32), words.data.view(np.int32)], axis=1)
+
+
+class Corpus:
+    """`fitted` never changes. Items added or changed since are kept apart, in what `added` returns."""
+
+    def __init__(self, fitted: Arrays, added: Arrays, encoder: Encoder | None) -> None:
+        self.fitted, self.encoder = fitted, encoder
+        self.vocabulary = Vocabulary(under("vocabulary", fitted))
+        self.frozen = Rows(fitted["frozen"], under("frozen", added))
+        self._late_words = Runs(under("words", added)) if added else Runs.empty(np.empty((0, 2), np.int32))
+
+    @classmethod
+    def build(cls, items: pl.DataFrame, encoder: Encoder | None) -> "Corpus":
+        vocabulary = Vocabulary.learn(items[TEXT])
+        words = vocabulary.weigh(items[TEXT])
+        vectors = _raw_vectors(items, encoder)
+        if encoder and not vectors.shape[1]:  # no text yet, but items added later may have some
+            vectors = np.zeros((len(items), encode(encoder, ["width"]).shape[1]), np.float32)
+        # One imagined zero vector joins the mean, so that a lone text is not centred to nothing.
+        mean = (vectors.sum(axis=0, dtype=np.float64) / (vectors.any(axis=1).sum() + 1)).astype(np.float32)
+        fitted = {"mean": mean, "frozen": _centred(vectors, mean), "word_share": np.array([0.3], np.float32)}
+        fitted |= {"words.data": words.data, "words.indices": words.indices, "words.indptr": words.indptr}
+        return cls(fitted | prefixed("vocabulary", vocabulary.arrays), {}, encoder)
+
+    def __len__(self) -> int:
+        return len(self.frozen)
+
+    @property
+    def word_share(self) -> float:
+        """How much of the likeness of two texts rests on their words; the rest is the encoder's."""
+        return float(self.fitted["word_share"][0]) if len(self.fitted["mean"]) else 1.0
+
+    @cached_property
+    def at_fit(self) -> Texts:
+        """The items as they were at fit time."""
+        parts = tuple(self.fitted[f"words.{name}"] for name in ("data", "indices", "indptr"))
+        return Texts(sp.csr_array(parts, (len(self.frozen.base), len(self.vocabulary))), self.frozen.base)
+
+    def embed(self, items: pl.DataFrame, cached: bool = True) -> Texts:
+        """The slow part of adding items or searching, which changes nothing. `items` needs only its TEXT."""
+        mean = self.fitted["mean"]
+        vectors = _raw_vectors(items, self.encoder if len(mean) else None, len(mean), cached)
+        if vectors.shape[1] != len(mean):
+            raise InputError(f"The model was fitted on vectors of {len(mean)} numbers, not {vectors.shape[1]}.")
+        return Texts(self.vocabulary.weigh(items[TEXT]), _centred(vectors, mean))
+
+    def put(self, items: Array, texts: Texts) -> None:
+        """Set the text of `items`, which are known or come next in number."""
+        self.frozen.put(items, texts.frozen)
+        self._late_words.resize(len(self))
+        self._late_words.clear(items)
+        self._late_words.append(np.repeat(items, np.diff(texts.words.indptr)), _records(texts.words))
+        self.__dict__.pop("_late", None)
+
+    def words(self, items: Array) -> sp.csr_array:
+        late = self.frozen.slots[items] >= len(self.frozen.base)
+        if not late.any():
+            return self.at_fit.words[items]
+        records, lengths = self._late_words.take(items[late])
+        parts = (records[:, 1].copy().view(np.float32), records[:, 0], offsets(lengths))
+        late_words = sp.csr_array(parts, (len(lengths), len(self.vocabulary)))
+        stacked = sp.vstack([self.at_fit.words[items[~late]], late_words], "csr")
+        return stacked[np.argsort(np.argsort(late, kind="stable"))]
+
+    def __getitem__(self, items: Array) -> Texts:
+        return Texts(self.words(items), self.frozen[items])
+
+    @cached_property
+    def _postings(self) -> sp.csr_array:
+        return self.at_fit.words.T.tocsr()
+
+    @cached_property
+    def _late(self) -> tuple[Array, sp.csr_array]:
+        items = np.flatnonzero(self.frozen.slots[: len(self)] >= len(self.frozen.base))
+        return items, self.words(items).T.tocsr()
+
+    def word_products(self, words: sp.csr_array) -> Array:
+        """The dot product of each row of `words` with every item's words."""
+        products = np.zeros((words.shape[0], len(self)), np.float32)
+        products[:, : len(self.frozen.base)] = (words @ self._postings).toarray()
+        items, postings = self._late
+        if len(items):
+            products[:, items] = (words @ postings).toarray()
+        return products
+
+    def added(self) -> Arrays:
+        return prefixed("frozen", self.frozen.added()) | prefixed("words", self._late_words.packed())
