@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from thawrec.arrays import Array, Arrays
+from thawrec.arrays import Array, Arrays, offsets, spans
 from thawrec.config import FitOptions, Options
 from thawrec.data.dataset import Dataset
 from thawrec.errors import InputError
@@ -16,6 +16,8 @@ from thawrec.text.corpus import Corpus
 
 if TYPE_CHECKING:
     import polars as pl
+
+REASONS_TRIED = 10
 
 
 class Query(NamedTuple):
@@ -39,6 +41,11 @@ class Queries(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.users)
+
+    def take(self, rows: Array) -> "Queries":
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        events = spans(self.starts[rows], lengths)
+        return Queries(offsets(lengths), self.items[events], self.weights[events], self.times[events], self.users[rows])
 
     def each(self) -> Iterator[Query]:
         for row, user in enumerate(self.users):
@@ -71,7 +78,7 @@ class Scorer(ABC):
     """A fitted model. Only `score` is required; the other defaults are correct but not fast.
 
     All state is in arrays, so that it is saved without pickle: `fitted` never changes and is mapped from disk, and
-    `added` is what came later, as `added_arrays` returned it (empty after a fit). Several threads may call the
+    `added` is what can change, as `added_arrays` last returned it. Several threads may call the
     methods that read at once.
     """
 
@@ -116,17 +123,36 @@ class Scorer(ABC):
     def added_arrays(self) -> Arrays:
         return {}
 
+    def forget_user(self, user: int) -> None:  # noqa: B027
+        """Erase what `added_arrays` holds about the user who had this number at fit time."""
+
+    @property
+    def variant(self) -> str:
+        """Which form of the model this is, for reports."""
+        return ""
+
     def together(self, item: int) -> tuple[Array, Array]:
         """The items that the same people like, and a score for each."""
         raise InputError("This model doesn't learn which items go together; ask for similarity by text.")
 
     def reasons(self, query: Query, item: int) -> Array:
-        """How much each event of the history adds to the item's score: what the score loses without it."""
-        count = len(query.items)
-        kept = ~np.eye(count + 1, count, dtype=bool)  # the last row keeps everything
-        events = np.nonzero(kept)[1]
-        starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-        users = np.full(count + 1, -1, np.int32)
-        queries = Queries(starts, query.items[events], query.weights[events], query.times[events], users)
-        scores = self.score(queries, np.full((count + 1, 1), item, np.int32))[:, 0]
-        return scores[-1] - scores[:-1]
+        """How much each event of the history adds to the item's score: what the score loses without it.
+
+        Each costs a request, so in a long history only the likeliest are tried, and the rest get 0.
+        """
+
+        def scores(starts: Array, events: Array) -> Array:
+            nobody = np.full(len(starts) - 1, -1, np.int32)
+            queries = Queries(starts, query.items[events], query.weights[events], query.times[events], nobody)
+            return self.score(queries, np.full((len(nobody), 1), item, np.int32))[:, 0]
+
+        everything = tried = np.arange(len(query.items))
+        if len(everything) > REASONS_TRIED:
+            alone = scores(np.arange(len(everything) + 1), everything)
+            alone[-2:] = np.inf  # the latest events count for more than they show alone
+            tried = np.argpartition(alone, -REASONS_TRIED)[-REASONS_TRIED:]
+        kept = everything != np.append(tried, -1)[:, None]  # the last row keeps every event
+        without = scores(offsets(kept.sum(axis=1)), np.nonzero(kept)[1])
+        losses = np.zeros(len(everything), np.float32)
+        losses[tried] = without[-1] - without[:-1]
+        return losses

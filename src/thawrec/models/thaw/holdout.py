@@ -1,0 +1,106 @@
+"""The ranker's lessons: likes held out of the training data, in the shapes that requests will take."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from thawrec.arrays import Array
+from thawrec.data.dataset import Dataset, strength
+from thawrec.data.tables import FOREVER
+from thawrec.models.activity import Activity
+from thawrec.models.scorer import Eligible, Queries
+
+REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 10, 1 / 10
+MOST_LISTS = 12_000  # of each kind
+MOST_WINDOWS = 32
+
+
+class Lesson(NamedTuple):
+    queries: Queries
+    eligible: Eligible
+    wanted: sp.csr_array  # the strength of each query's held-out likes
+    activity: Activity
+
+
+class Holdout:
+    """Removes some items, strips some users of a domain, and holds out the latest likes.
+
+    With calendar times, "latest" is one cut across all users. Otherwise it is each user's own, or random without times.
+    """
+
+    def __init__(self, dataset: Dataset, half_life: int, seed: int) -> None:
+        self.dataset, self._random = dataset, np.random.default_rng(seed)
+        likes = self.likes = dataset.likes
+        self.removed = self._random.random(len(dataset.items)) < REMOVED_ITEMS
+        self.stripped, self.latest = self._strip(), self._latest()
+        self.kept = ~(self.removed[likes.item] | self.stripped | self.latest)
+        self.activity = Activity.of(dataset.with_events(likes[self.kept]), half_life)
+
+    def _strip(self) -> Array:
+        likes, users, domain = self.likes, len(self.dataset.users), self.dataset.item_domain[self.likes.item]
+        choice = np.empty(users, np.int32)
+        order = self._random.permutation(len(likes))
+        choice[likes.user[order]] = domain[order]  # the domain of one like, at random
+        inside = domain == choice[likes.user]
+        has_others = np.bincount(likes.user, ~inside, users) > 0
+        return inside & (has_others & (self._random.random(users) < STRIPPED_USERS))[likes.user]
+
+    def _latest(self) -> Array:
+        likes = self.likes
+        if self.dataset.calendar:
+            later = likes.time > np.quantile(likes.time, 1 - LATEST_LIKES, method="lower")
+            if later.mean() > LATEST_LIKES / 4:  # not so when most events share one time
+                return later
+        if not self.dataset.ordered:
+            return self._random.random(len(likes)) < LATEST_LIKES
+        starts = likes.starts(len(self.dataset.users))
+        held = np.floor(np.diff(starts) * LATEST_LIKES + self._random.random(len(starts) - 1))
+        return starts[likes.user + 1] - np.arange(len(likes)) <= held[likes.user]
+
+    def lessons(self) -> Iterator[Lesson]:
+        """Use each before asking for the next: they share an Activity that moves on."""
+        item_removed, kept = self.removed[self.likes.item], self.kept
+        yield from self._lessons(kept, item_removed, self.removed, MOST_LISTS)
+        # A cut in time brings its own new items, at their true share.
+        offered = ~self.removed if self.dataset.calendar else np.ones_like(self.removed)
+        yield from self._lessons(kept, (self.stripped | self.latest) & offered[self.likes.item], offered, MOST_LISTS)
+        if self.dataset.calendar and self.latest.any() and self.likes.time[self.latest].min() > self.activity.now:
+            yield from self._live_lessons(offered)
+
+    def _live_lessons(self, offered: Array) -> Iterator[Lesson]:
+        """The time after the cut as a live site sees it, with items that are new to the graph and already popular."""
+        likes, activity, born = self.likes, self.activity, Activity.of(self.dataset, self.activity.half_life).born
+        usable, start, end = offered[likes.item] & ~self.stripped, activity.now, int(likes.time.max())
+        count = int(np.clip(4 * (end - start) // activity.half_life, 1, MOST_WINDOWS))
+        activity.born = born
+        for stop in (start + (end - start) * (window + 1) // count for window in range(count)):
+            window = usable & self.latest & (likes.time > start) & (likes.time <= stop)
+            asked = np.full(len(self.dataset.users), FOREVER)  # each user asks just before one of their likes
+            shuffled = self._random.permutation(np.flatnonzero(window))
+            asked[likes.user[shuffled]] = likes.time[shuffled]
+            before = likes.time < asked[likes.user]
+            yield from self._lessons(usable & before, window & ~before, offered & (born <= stop), MOST_LISTS // count)
+            activity.record(likes.item[window], strength(likes.weight[window]), likes.time[window])
+            activity.advance(stop)
+            start = stop
+
+    def _lessons(self, known: Array, held: Array, offered: Array, most: int) -> Iterator[Lesson]:
+        """A lesson per domain: from the `known` likes, find the `held` ones among the `offered` items."""
+        dataset, history = self.dataset, self.likes[known]
+        starts = history.starts(len(dataset.users))
+        wanted = self.likes[held & self.likes.goal]
+        wanted = wanted[np.diff(starts)[wanted.user] > 0]
+        domain, shape = dataset.item_domain[wanted.item], (len(dataset.users), len(dataset.items))
+        pairs = np.unique(domain.astype(np.int64) * shape[0] + wanted.user)
+        domains, askers = np.divmod(self._random.permutation(pairs)[:most], shape[0])
+        gains = sp.csr_array((strength(wanted.weight), (wanted.user, wanted.item)), shape)
+        everyone = Queries(
+            starts, history.item, strength(history.weight), history.time, np.arange(shape[0], dtype=np.int32)
+        )
+        for one in np.unique(domains):
+            users, mask = askers[domains == one], offered & (dataset.item_domain == one)
+            queries = everyone.take(users)
+            eligible = Eligible(mask, int(mask.sum()), queries.starts, queries.items)
+            yield Lesson(queries, eligible, gains[users], self.activity)

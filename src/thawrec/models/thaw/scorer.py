@@ -1,0 +1,107 @@
+"""The default model. docs/model.md explains it; trainer.py fits it."""
+
+import threading
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from thawrec.arrays import Array, Arrays, Rows, prefixed, under
+from thawrec.config import FitOptions
+from thawrec.data.dataset import Dataset
+from thawrec.models.scorer import Eligible, Items, Queries, Scorer
+from thawrec.models.thaw import request
+from thawrec.models.thaw.anchors import TOGETHER, Anchors
+from thawrec.models.thaw.graph import PEERS, Graph
+from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT, ends
+from thawrec.models.thaw.neighbours import Sparse, nearest_sparse
+from thawrec.models.thaw.ranker import Ranker, forward
+from thawrec.models.thaw.settings import ThawSettings
+from thawrec.models.thaw.tower import Tower
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class _Scratch(threading.local):
+    """A few numbers per item for each thread. The kernels clear what they touch, so a request never pays for all."""
+
+    count = -1
+
+    def sized(self, count: int) -> "_Scratch":
+        if count > self.count:
+            self.count = count + count // 8
+            self.sums = np.zeros((self.count, 2), np.float32)
+            self.slots, self.touched = np.zeros(self.count, np.int32), np.empty(self.count + 1, np.int32)
+        return self
+
+
+class Thaw(Scorer):
+    Settings = ThawSettings
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"fast": {"epochs": 0}}
+
+    def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:
+        super().__init__(items, settings, fitted, added)
+        self.ranker = Ranker(**under("ranker", fitted))
+        self.tower = Tower(tower) if (tower := under("tower", fitted)) else None
+        vectors = Rows(self.tower.vectors, under("vectors", added)) if self.tower else items.corpus.frozen
+        anchors = Anchors(under("anchors", fitted), items.corpus.at_fit, vectors.base, items.domain, settings)
+        self.graph = Graph(anchors, vectors, under("graph", fitted), under("graph", added))
+        self._scratch = _Scratch()
+
+    @classmethod
+    def fit(cls, dataset: Dataset, items: Items, settings: ThawSettings, options: FitOptions) -> "Thaw":
+        from thawrec.models.thaw.trainer import fit_thaw
+
+        return fit_thaw(dataset, items, settings, options)
+
+    @cached_property
+    def _model(self) -> request.Model:
+        graph = self.graph
+        return request.Model(
+            *(graph.edges, graph.offsets, graph.overlay.pool, graph.overlay.bounds, graph.is_anchor),
+            *(graph.vectors.base, graph.vectors.tail, graph.vectors.slots),
+            *(graph.summaries.base, graph.summaries.tail, graph.summaries.slots),
+            bool(self.fitted["ordered"][0]),
+        )
+
+    def _live(self) -> request.Live:
+        activity = self.items.activity
+        clock = (activity.fade, activity.now, activity.half_life)
+        return request.Live(self.items.domain, activity.likes, activity.trend, activity.born, *clock)
+
+    def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
+        scratch, order = self._scratch.sized(len(self.items)), self.items.activity.order
+        return request.shortlist(self._model, self._live(), queries, eligible, order, n, scratch.sums, scratch.touched)
+
+    def features(self, queries: Queries, items: Array) -> Array:
+        return request.describe(self._model, self._live(), queries, items, self._scratch.sized(len(self.items)).slots)
+
+    def score(self, queries: Queries, items: Array) -> Array:
+        return forward(self.ranker, self.features(queries, items))
+
+    def add_items(self, items: Array, texts: "pl.Series") -> None:
+        if self.tower:
+            # An anchor keeps the vector that its likes taught until the next fit.
+            loose = np.setdiff1d(items, self.graph.anchors.items)
+            self.graph.vectors.put(loose, self.tower.embed(self.items.corpus[loose]))
+        self.graph.link(items, self.items.domain, self.items.corpus, None)
+        self.__dict__.pop("_model", None)
+
+    def added_arrays(self) -> Arrays:
+        vectors = prefixed("vectors", self.graph.vectors.added()) if self.tower else {}
+        return prefixed("graph", self.graph.added()) | vectors
+
+    def together(self, item: int) -> tuple[Array, Array]:
+        """For an item without likes, what goes with the anchors that its text is regressed on."""
+        graph, anchors = self.graph, self.graph.anchors
+        if item < len(graph.is_anchor) and graph.is_anchor[item]:
+            sources, weights = np.array([item]), np.ones(1, np.float32)
+        else:
+            edges, _ = graph.overlay.take(np.array([item]))
+            edges = edges[PEERS:][edges[PEERS:, TEXT_WEIGHT] > 0]
+            sources, weights = ends(edges), edges[:, TEXT_WEIGHT] / np.float32(ONE)
+        mix = Sparse(np.array([0, len(sources)]), np.searchsorted(anchors.items, sources).astype(np.int32), weights)
+        (found,), (scores,) = nearest_sparse(mix, anchors.together, len(anchors.items), TOGETHER + 1)
+        items, scores = anchors.items[found[found >= 0]], scores[found >= 0]
+        return items[items != item], scores[items != item]

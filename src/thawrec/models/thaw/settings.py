@@ -1,0 +1,24 @@
+"""The settings of `thaw`. docs/model.md says what each one does."""
+
+from typing import Annotated
+
+import msgspec
+
+from thawrec.config import Count, Options, Positive
+
+MOST_HISTORY = 1000  # only a user's latest likes count, so that a crawler costs no more than a keen reader
+
+
+class TowerSettings(Options, frozen=True, kw_only=True):
+    width: Annotated[int, msgspec.Meta(ge=1, le=2048)] = 256
+    epochs: Annotated[int, msgspec.Meta(ge=0)] = 12
+    learning_rate: Positive = 5e-3
+    temperature: Positive = 0.12
+    negatives: Count = 512
+
+
+class ThawSettings(TowerSettings, frozen=True, kw_only=True):
+    neighbours: Annotated[int, msgspec.Meta(ge=1, le=512)] = 64
+    ridge: Positive = 2.0
+    text_weight: Positive = 0.5
+    ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 300
