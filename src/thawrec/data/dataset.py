@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from thawrec.arrays import Array, offsets
+from thawrec.arrays import Array, offsets, spans
 from thawrec.data.tables import FOREVER, PUBLISHED, REVIEW, TEXT, Tables
 
 
@@ -70,28 +70,97 @@ class Dataset:
         return replace(self, events=events)
 
 
+def disliked(weight: Array, seen_until: Array) -> Array:
+    """Which events are dislikes. Others without weight, such as impressions, are seen until before FOREVER."""
+    return np.asarray((weight == 0) & (seen_until == FOREVER))
+
+
+def merge(events: Events) -> Events:
+    """One row per (user, item), from rows in the order that they arrived. A dislike undoes the likes before it."""
+    if not len(events):
+        return events
+    if (events.time[1:] < events.time[:-1]).any():
+        since = (events.time - events.time.min()).view(np.uint64)
+        events = events[_sort(since // np.gcd.reduce(since))[1]]
+    pairs, rows = _sort(events.user.astype(np.int64) * (int(events.item.max()) + 1) + events.item)
+    starts = np.flatnonzero(np.concatenate([[True], pairs[1:] != pairs[:-1]]))
+    sizes = np.diff(starts, append=len(rows))
+    last = rows[starts + sizes - 1]
+
+    # Most pairs occur once, so only the repeated ones are summed, each into its last row.
+    repeated = sizes > 1
+    repeats, edges = events[rows[spans(starts[repeated], sizes[repeated])]], offsets(sizes[repeated])[:-1]
+    position = np.arange(len(repeats))
+    undone_before = np.maximum.reduceat(position * disliked(repeats.weight, repeats.seen_until), edges)
+    stands = position >= np.repeat(undone_before, sizes[repeated])
+    sums = {
+        "weight": np.add.reduceat(repeats.weight * stands, edges),
+        "count": np.add.reduceat(repeats.count, edges),
+        "goal": np.logical_or.reduceat(repeats.goal & stands, edges),
+        "seen_until": np.maximum.reduceat(repeats.seen_until, edges),
+    }
+    summed = {name: getattr(events, name).copy() for name in sums}
+    for name, values in sums.items():
+        summed[name][last[repeated]] = values
+
+    kept = np.zeros(len(events), bool)
+    kept[last] = True
+    rows = np.flatnonzero(kept)
+    return replace(events, **summed)[rows[_sort(events.user[rows])[1]]]
+
+
+def _sort(keys: Array) -> tuple[Array, Array]:
+    """Non-negative keys in order, and their stable argsort."""
+    shift = len(keys).bit_length()
+    if int(keys.max()).bit_length() + shift > 63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    packed = keys.astype(np.int64) << shift  # sorting key and position as one number is several times quicker
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed >> shift, packed & ((1 << shift) - 1)
+
+
+def _numbered(ids: pl.Series) -> tuple[pl.Series, Array]:
+    """The distinct ids, sorted, and the position of each id among them."""
+    coded = ids.cast(pl.Categorical(pl.Categories.random()))
+    codes = coded.to_physical().to_numpy()
+    examples = np.full(int(codes.max(initial=0)) + 1, -1)
+    examples[codes] = np.arange(len(codes))
+    used = np.flatnonzero(examples >= 0)
+    distinct = ids.gather(examples[used])
+    order = distinct.arg_sort()
+    positions = np.empty(len(examples), np.int32)
+    positions[used[order.to_numpy()]] = np.arange(len(used))
+    return distinct.gather(order), positions[codes]
+
+
 def index(tables: Tables) -> Dataset:
-    key = ["domain", "item"]
-    unlisted = tables.events.select(key).unique().join(tables.items, on=key, how="anti")
+    key, log = ["domain", "item"], tables.events
+    users, user = _numbered(log["user"])
+    ids, item = _numbered(log["item"])
+    domains = log["domain"].head(1)
+    if len(log) and (log["domain"] != domains[0]).any():
+        domains, domain = _numbered(log["domain"])
+        item = item + domain.astype(np.int64) * len(ids)
+    used = np.zeros(len(domains) * len(ids), bool)
+    used[item] = True
+    in_domain, in_ids = np.divmod(np.flatnonzero(used), max(len(ids), 1))
+    named = pl.DataFrame([domains.gather(in_domain), ids.gather(in_ids)])
+
+    unlisted = named.join(tables.items, on=key, how="anti")
     items = pl.concat([tables.items, unlisted], how="diagonal").with_columns(pl.col(TEXT).fill_null("")).sort(key)
-    users = tables.events["user"].unique().sort()
-    numbered = (
-        tables.events.with_row_index("row")
-        .join(items.select(key).with_row_index("i"), on=key, maintain_order="left")
-        .join(users.to_frame().with_row_index("u"), on="user", maintain_order="left")
-        .with_columns(user=pl.col("u").cast(pl.Int32), item=pl.col("i").cast(pl.Int32))
-    )
-    merged = (
-        numbered.group_by("user", "item")
-        .agg(pl.sum("weight"), pl.max("time", "goal", "seen_until", "row"), count=pl.len().cast(pl.Int32))
-        .with_columns(pl.col("time").fill_null(0))
-        .sort("user", "time", "row")
-    )
+    numbers = np.empty(len(used), np.int32)
+    numbers[used] = named.join(items.select(key).with_row_index(), on=key, maintain_order="left")["index"].to_numpy()
+    item = numbers[item]
+
+    weight, goal, seen_until = (log[name].to_numpy() for name in ("weight", "goal", "seen_until"))
+    count, time = np.ones(len(log), np.int32), log["time"].fill_null(0).to_numpy()
     return Dataset(
         items=items,
         users=users,
-        events=Events(*(merged[field.name].to_numpy(writable=True) for field in fields(Events))),
-        ordered=tables.events["time"].null_count() < len(tables.events),
+        events=merge(Events(user, item, weight, count, time, goal, seen_until)),
+        ordered=log["time"].null_count() < len(log),
         calendar=tables.calendar,
-        reviews=numbered.select("user", "item", REVIEW) if REVIEW in numbered.columns else None,
+        reviews=pl.DataFrame({"user": user, "item": item, REVIEW: log[REVIEW]}) if REVIEW in log else None,
     )

@@ -1,13 +1,75 @@
-"""Ids are text, kept exactly."""
+"""Ids are text, kept exactly: 17, "17" and 17.0 are one id, and "017" is another."""
 
+import numbers
+import unicodedata
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import polars as pl
+
+from thawrec.data.names import samples
+from thawrec.data.options import DataOptions, listed
+from thawrec.data.table import Table
+from thawrec.errors import InputError
+
+_ROUNDED = "has lost digits by being stored as a floating-point number. Export the ids as text or integers."
 
 
 def as_id(value: Any) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, str):
+        return str(value) if value.isascii() else unicodedata.normalize("NFC", value)
+    if isinstance(value, bytes):
+        return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+    if value is None or isinstance(value, bool | list | tuple | dict | set | np.ndarray) or value != value:
+        raise InputError(f"An id is text or a number, not {samples([value])}.")
+    if isinstance(value, float | np.floating) and abs(value) >= 2 ** (np.finfo(type(value)).nmant + 1):
+        raise InputError(f"The id {value} {_ROUNDED}")
+    if isinstance(value, numbers.Real | Decimal) and value == int(value):  # type: ignore[arg-type]
+        return str(int(value))  # type: ignore[arg-type]
+    return str(value)
 
 
-def as_ids(column: pl.Series) -> pl.Series:
-    return (column.cast(pl.Int64) if column.dtype.is_float() else column).cast(pl.String)
+def as_ids(column: pl.Series, table: Table) -> pl.Series:
+    """A column of ids as text; null where a cell is empty."""
+    dtype = column.dtype
+    if dtype.is_nested() or dtype == pl.Boolean:
+        table.refuse(column.is_not_null(), column, "is not an id, which is text or a number.")
+    if dtype.is_float():
+        column = column.fill_nan(None)
+        table.refuse(column.abs() >= 2 ** (53 if dtype == pl.Float64 else 24), column, _ROUNDED)
+        return column.cast(pl.Float64).cast(pl.String).str.strip_suffix(".0")
+    if dtype.is_decimal() or dtype == pl.Binary:
+        return pl.Series(column.name, [None if cell is None else as_id(cell) for cell in column], pl.String)
+    ids = column.cast(pl.String)
+    if dtype != pl.String or not ids.str.contains(r"[^!-~]|\.|^$").any():
+        return ids
+    ids = ids.str.normalize("NFC")
+    if not table.typed:
+        ids = ids.str.strip_chars(" \t\r\n\0\xa0\ufeff")
+        table.refuse(ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"), column, _ROUNDED)
+        if ids.str.contains(r"^(-?(0|[1-9]\d*)\.0)?$").all():  # integers with gaps, as pandas writes them
+            ids = ids.str.strip_suffix(".0")
+    return ids.replace("", None)
+
+
+def has_own_users(domain: str | None, options: DataOptions) -> bool:
+    separate = options.separate_users
+    if isinstance(separate, str) and separate.lower() in ("true", "false"):
+        return separate.lower() == "true"
+    return separate if isinstance(separate, bool) else domain in listed(separate)
+
+
+def user_key(user: Any, domain: str | None, options: DataOptions) -> str:
+    """The id that the model keeps for the user whom `domain` calls `user`."""
+    if not has_own_users(domain, options):
+        return as_id(user)
+    if domain is None:
+        raise InputError("Each domain of this model has its own users (separate_users), so name the user's domain.")
+    return f"{domain}/{as_id(user)}"
+
+
+def plain_user(key: str, options: DataOptions) -> str:
+    """Undoes `user_key`."""
+    domain, slash, user = key.partition("/")
+    return user if slash and has_own_users(domain, options) else key

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from thawrec.arrays import Array
 from thawrec.data.options import DataOptions
 
 DEFAULT_DOMAIN = "default"
 FOREVER = 2**63 - 1
+LASTING = FOREVER - 1  # seen for good, but not disliked: a dislike is a weight of 0 that is seen FOREVER
 NEVER = -(2**63)
 SECOND = 10**9
 
@@ -28,6 +30,16 @@ REVIEW = "review"  # an optional further column of events
 TEXT = "_text"  # the text columns, cleaned and joined; "" for none
 PUBLISHED = "_published"  # optional; nanoseconds since 1970 in UTC
 VECTOR = "_vector"  # optional; the user's own embedding, an Array of Float32
+SENT = "_sent"  # optional, in an update whose rows set different columns: the names that each row sets
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Rows of one file that were left out for one reason."""
+
+    source: str
+    reason: str
+    rows: Array  # as the user's editor numbers them
 
 
 @dataclass(frozen=True)
@@ -39,3 +51,5 @@ class Tables:
     calendar: bool = False
     options: DataOptions = field(default_factory=DataOptions)  # with what was detected filled in
     notes: tuple[str, ...] = ()  # what the reader chose or dropped, for the user
+    layouts: tuple[str, ...] = ()  # how each file was read
+    dropped: tuple[Dropped, ...] = ()

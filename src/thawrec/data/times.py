@@ -1,29 +1,233 @@
-"""Times and durations as nanoseconds."""
+"""Times and durations as nanoseconds. A time without a zone is taken as UTC."""
 
 import re
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from thawrec.data.options import DataOptions
-from thawrec.data.tables import SECOND
+from thawrec.data.numbers import MISSING, unread
+from thawrec.data.options import DataOptions, DateOrder, TimeUnit, in_domain
+from thawrec.data.table import Table, as_text, blank, lone
+from thawrec.data.tables import FOREVER, SECOND
+from thawrec.errors import InputError
 
+DAY = 86400 * SECOND
+_UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+_EARLIEST_EPOCH = 10**8  # 1973, in seconds; smaller numbers are positions
+_SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # spreadsheets count days from 1900; these are 1982 to 2064
+_MOST_SPELLINGS = 50
 
-def as_times(column: pl.Series, calendar: bool) -> pl.Series:
-    if column.dtype == pl.String:
-        column = column.str.to_datetime(time_zone="UTC")
-    if column.dtype.is_temporal():
-        return column.dt.epoch("ns")
-    return column.cast(pl.Int64) * (SECOND if calendar else 1)
-
-
-def as_time(value: Any, options: DataOptions, calendar: bool) -> int:
-    return int(as_times(pl.Series([value]), calendar)[0])
+_NUMERIC_DATE = r"^(\d\d?)[-/. ] ?(\d\d?)[-/.,] ?(?:\d\d){1,2}(?:\D|$)"
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(?:\.\d+)?)?(\s*[AP]M)?(\s*(?:UTC|GMT)?)([+-]\d\d(?::?\d\d)?|Z)?", re.I)
+_MONTH = re.compile(r"(?<![a-z%])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.I)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*", re.I)
+_SECONDS = {
+    name: seconds
+    for names, seconds in {
+        "s sec secs second seconds": 1,
+        "m min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": 86400,
+        "w week weeks": 7 * 86400,
+        "mo month months": 30 * 86400,
+        "y year years": 365 * 86400,
+    }.items()
+    for name in names.split()
+}
 
 
 def as_duration(value: str | timedelta) -> int:
-    if isinstance(value, timedelta):
-        return int(value.total_seconds() * SECOND)
-    number, unit = re.findall(r"([\d.]+)\s*(\w)", value)[0]
-    return int(float(number) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[unit] * SECOND)
+    if isinstance(value, timedelta) and value >= timedelta(0):
+        return min(value // timedelta(microseconds=1) * 1000, FOREVER // 2)
+    text = value.strip() if isinstance(value, str) and len(value) < 100 else ""
+    terms = _DURATION.findall(text)
+    if not terms or _DURATION.sub("", text) or any(unit.lower() not in _SECONDS for _, unit in terms):
+        raise InputError(f"{str(value)[:100]!r} is not a duration. Write it like 90s, 30m, 48h, 7d or 2w.")
+    return min(round(sum(float(number) * _SECONDS[unit.lower()] for number, unit in terms) * SECOND), FOREVER // 2)
+
+
+def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None = None) -> int:
+    """One time, by the rules of `as_times`. The forms that programs send skip the cost of a column."""
+    unit = in_domain(options.time_unit, domain)
+    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:]+(\.\d{1,6})?(Z|[+-][\d:]+)?)?", value):
+        with suppress(ValueError):
+            value = datetime.fromisoformat(value)
+    if isinstance(value, datetime) and 1678 < value.year < 2262:
+        since = value.replace(tzinfo=value.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+        return since // timedelta(microseconds=1) * 1000 + getattr(value, "nanosecond", 0)
+    if type(value) is int and unit is None:
+        if 10**9 <= value < 9 * 10**9:
+            return value * SECOND
+        if 0 <= value < 10**7 and not calendar:
+            return value
+    if isinstance(value, np.generic):
+        value = str(value) if isinstance(value, np.datetime64) else value.item()
+    if isinstance(value, bool) or not isinstance(value, str | int | float | date):
+        raise InputError(f"{str(value)[:100]!r} is not a time.")
+    column, table = lone(str(value), "time")
+    times, _ = as_times(column, table, in_domain(options.date_order, domain), unit, calendar)
+    table.refuse(times.is_null(), column, "is not a time.")
+    return int(times[0])
+
+
+def as_times(
+    column: pl.Series, table: Table, order: DateOrder | None, unit: TimeUnit | None, calendar: bool | None = None
+) -> tuple[pl.Series, bool]:
+    """Nanoseconds or positions, null for empty cells; and whether they are calendar times.
+
+    `calendar` is what the model has, if there is one: with True, positions are an error.
+    """
+    times, dated = _times(column, table, order, unit, calendar)
+    if times.null_count() > column.null_count():
+        hint = f" (The option date_order is {order}.)" if order else ""
+        problem = f"is not a time between 1678 and 2261. Use ISO (2024-03-31T18:05:00Z) or epoch seconds.{hint}"
+        table.refuse(unread(column, times) & (as_text(column).str.strip_suffix(".0") != "0"), column, problem)
+    return times, dated
+
+
+def as_dates(column: pl.Series, table: Table, order: DateOrder | None) -> pl.Series:
+    """Nanoseconds, and null for whatever is no calendar time."""
+    return _times(column, table, order, None, True)[0]
+
+
+def date_order(column: pl.Series) -> DateOrder | None:
+    """The order of day and month that the column shows, by a day above 12."""
+    if column.dtype != pl.String or not (numeric := column.str.contains(_NUMERIC_DATE)).any():
+        return None
+    dates = column.filter(numeric).str.head(12).unique()
+    dates = dates.filter(~dates.str.contains(r"^\d\d-\d\d-\d\d(\D|$)"))  # the year could be at either end
+    first, second = (int((dates.str.extract(_NUMERIC_DATE, group).cast(pl.Int8) > 12).sum()) for group in (1, 2))
+    return "dmy" if first > second else "mdy" if second else None
+
+
+def _times(
+    column: pl.Series, table: Table, order: DateOrder | None, unit: TimeUnit | None, calendar: bool | None
+) -> tuple[pl.Series, bool]:
+    if column.dtype in (pl.Date, pl.Datetime):
+        return _nanoseconds(column), True
+    if column.dtype.is_integer() or (column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all()):
+        return _from_numbers(column.cast(pl.Int64, strict=False), None, unit, calendar)
+    texts = as_text(column)
+    whole = texts.cast(pl.Int64, strict=False)
+    if whole.null_count() == texts.null_count():
+        return _from_numbers(whole, None, unit, calendar)
+    texts = texts.str.strip_chars()
+    numeric = texts.str.contains(r"^-?\d+([.,]\d*)?$").fill_null(False)
+    if not numeric.any():
+        return _from_dates(texts, table, order), True
+    # The digits are taken apart as text, since a float holds too few of them.
+    whole = texts.str.extract(r"^(-?\d+)([.,]\d*)?$").cast(pl.Int64, strict=False)
+    billionths = texts.str.extract(r"^\d+[.,](\d{1,9})").str.pad_end(9, "0").cast(pl.Int64, strict=False).fill_null(0)
+    dates = _from_dates(texts.set(numeric, None), table, order)
+    mixed = dates.null_count() < len(dates)
+    times, dated = _from_numbers(whole, billionths, unit, True if mixed else calendar)
+    return times.zip_with(numeric, dates), dated
+
+
+def _from_numbers(
+    whole: pl.Series, billionths: pl.Series | None, unit: TimeUnit | None, calendar: bool | None
+) -> tuple[pl.Series, bool]:
+    if whole.null_count() == len(whole):
+        return whole, bool(calendar)
+    values = whole.fill_null(0).to_numpy()
+    fraction = 0 if billionths is None else billionths.to_numpy()
+    low, high = int(whole.min()), int(whole.max())  # type: ignore[arg-type]
+    if unit is None:
+        for digits, spelling in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
+            if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
+                dates = _nanoseconds(whole.cast(pl.String).str.to_datetime(spelling, strict=False))
+                if 2 * (dates.null_count() - whole.null_count()) < whole.count():
+                    return dates, True
+        if _SHEET_DAYS[0] <= low <= high < _SHEET_DAYS[1] and calendar is not False:
+            seconds = (values - _SHEET_1970) * 86400 + np.round(fraction * 86400 / 1e9).astype(np.int64)
+            return pl.Series(seconds * SECOND).set(whole.is_null(), None), True
+    if unit == "position" or (unit is None and high < _EARLIEST_EPOCH and not calendar):
+        if np.any(fraction):
+            raise InputError(f"Column {whole.name!r} has small times with fractions. Set the option time_unit.")
+        return whole, False
+    scale: Any = _UNITS[unit] if unit else SECOND
+    if unit is None and high >= 10**11:  # each value by its own size, since logs that were joined mix units
+        scale = SECOND // 1000 ** np.searchsorted([10**11, 10**14, 10**17], values, side="right")
+    times = pl.Series(values * scale + fraction * scale // SECOND)
+    wrong = np.abs(values) > (FOREVER - DAY) // scale
+    if unit is None:
+        wrong |= np.abs(values) < _EARLIEST_EPOCH
+    if whole.null_count() or wrong.any():
+        times = times.set(whole.is_null() | pl.Series(wrong), None)
+    return times, True
+
+
+def _nanoseconds(column: pl.Series) -> pl.Series:
+    """Null for a time that 64 bits can't hold, which polars would wrap around."""
+    micro = column.dt.epoch("us")
+    beyond = micro.abs() > (FOREVER - DAY) // 1000
+    times = (
+        column.dt.epoch("ns")
+        if column.dtype == pl.Datetime("ns", getattr(column.dtype, "time_zone", None))
+        else micro * 1000
+    )
+    return times.set(beyond.fill_null(False), None) if beyond.any() else times
+
+
+def _from_dates(texts: pl.Series, table: Table, order: DateOrder | None) -> pl.Series:
+    """Read all texts as the first is spelled, then what is left as its first is, and so on."""
+    times, rows, left = blank(len(texts), None, pl.Int64), None, texts
+    for _ in range(_MOST_SPELLINGS):
+        example = left.first(ignore_nulls=True)
+        if not isinstance(example, str):
+            break
+        if not order and re.match(_NUMERIC_DATE, example) and not (order := date_order(texts)):
+            _refuse_swappable(texts, table)
+        spelling = _spelling(example, order)
+        found = _parsed(left, spelling) if spelling else blank(len(left), None, pl.Int64)
+        times = found if rows is None else times.scatter(rows, found)
+        if found.null_count() == left.null_count():
+            break
+        unparsed = (found.is_null() & (left != example) & ~left.str.contains(MISSING)).arg_true()
+        rows, left = unparsed if rows is None else rows.gather(unparsed), left.gather(unparsed)
+    return times
+
+
+def _parsed(texts: pl.Series, spelling: str) -> pl.Series:
+    times = _nanoseconds(texts.str.to_datetime(spelling, time_unit="us", strict=False, cache="%S" not in spelling))
+    if "%.f" in spelling and texts.str.contains(r":\d\d\.\d{7}").any():
+        times += texts.str.extract(r":\d\d\.\d{6}(\d{1,3})").str.pad_end(3, "0").cast(pl.Int64).fill_null(0)
+    return times
+
+
+def _refuse_swappable(texts: pl.Series, table: Table) -> None:
+    first, second = (texts.str.extract(_NUMERIC_DATE, group).cast(pl.Int8, strict=False) for group in (1, 2))
+    problem = "could have its day and month either way round. Set the option date_order to dmy, mdy or ymd."
+    table.refuse(first != second, texts, problem)
+
+
+def _spelling(example: str, order: DateOrder | None) -> str | None:
+    """The strptime format of a date, or None if it is no date or has a zone that only a name gives."""
+
+    def clock(match: re.Match[str]) -> str:
+        seconds, half, gap, zone = match.groups()
+        minutes = (
+            ("%I:%M" if half else "%H:%M") + (":%S" if seconds else "") + ("%.f" if "." in (seconds or "") else "")
+        )
+        return minutes + (half[:-2] + "%p" if half else "") + gap + ("%#z" if zone else "")
+
+    if len(example) > 80 or "%" in example:
+        return None
+    spelling, named = _MONTH.subn("%B", _WEEKDAY.sub("%A", _CLOCK.sub(clock, example, 1)))
+    if re.search(r"[a-z]", re.sub(r"%[.#]?\w|UTC|GMT|(?<=\d)(st|nd|rd|th|T)|\bat\b", "", spelling), re.I):
+        return None
+    numbers = re.findall(r"\d+", spelling)
+    if len(numbers) != 3 - named or named > 1:
+        return None
+    fields: str = "ymd" if len(numbers[0]) == 4 or (order == "ymd" and len(numbers[-1]) < 4) else order or "dmy"
+    if named:
+        fields = "yd" if fields == "ymd" else "dy"
+    codes = (
+        "%Y" if field == "y" and len(number) == 4 else f"%{field}"
+        for field, number in zip(fields, numbers, strict=True)
+    )
+    return re.sub(r"\d+", lambda _: next(codes), spelling)

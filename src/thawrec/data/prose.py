@@ -1,0 +1,102 @@
+"""An item's text: which columns hold it, and how it is cleaned."""
+
+import html
+import re
+import unicodedata
+from typing import Any
+
+import polars as pl
+
+from thawrec.data.names import TITLES, key, spelled
+from thawrec.data.options import DataOptions, Names, in_domain, listed
+from thawrec.data.tables import TEXT
+
+MOST_CHARACTERS = 100_000  # of an item's text; the rest adds nothing that a model could use
+# How the names of text columns end, in the order that they are joined: an encoder reads only the start of a long text.
+_ENDINGS = (
+    TITLES,
+    ("summary", "abstract", "tagline", "teaser"),
+    ("description", "desc", "overview", "synopsis", "plot", "body", "bodyhtml", "content", "text"),
+    ("tags", "genre", "genres", "category", "categories", "keywords", "topic", "topics", "subject", "attributes"),
+    ("feature", "features", "brand", "author", "authors", "artist", "director"),
+)
+_NOT_PROSE = re.compile(r"(url|link|image|images|videos|filename|rank|date|details|tech\d|similaritem|status)$")
+
+_HIDDEN = re.compile(r"<(script|style)\b[^<>]*>.*?(</\1\s*>|\Z)|<!--.*?(-->|\Z)|<!\[CDATA\[|\]\]>", re.S | re.I)
+_INLINE = re.compile(r"</?(a|b|i|u|em|strong|span|sub|sup|mark|font)(\s[^<>=]*=[^<>]*)?>", re.I)
+_TAG = re.compile(r"</?[a-z][a-z0-9:-]*(\s[^<>=]*=[^<>]*|\s*/?)>|<![^<>]*>", re.I)
+_ENTITY = re.compile(r"&(#\d{1,7}|#x[0-9a-f]{1,6}|[a-z0-9]{2,30});", re.I)
+_CONTROL = re.compile(r"\x1b\[[0-9;]*[a-zA-Z]|[\x00-\x08\x0e-\x1f\x7f\xad\ufeff]")
+_EMPTY = frozenset(["nan", "NaN", "null", "NULL", "None", "n/a", "N/A", "#N/A", "\\N", "-"])
+
+
+def clean(text: str) -> str:
+    """Without HTML, control characters or runs of spaces."""
+    for _ in range(2):  # feeds escape their HTML once more
+        if "<" in text:
+            text = _TAG.sub(" ", _INLINE.sub("", _HIDDEN.sub(" ", text)))
+        if "&" not in text:
+            break
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if not text.isprintable():
+        text = _CONTROL.sub("", text)
+    text = " ".join((text if text.isascii() else unicodedata.normalize("NFC", text)).split())
+    return "" if text in _EMPTY else text
+
+
+def _cell(value: Any) -> str:
+    if type(value) is str:
+        return clean(value)
+    if isinstance(value, list | dict):
+        return ", ".join(filter(None, map(_cell, value.values() if isinstance(value, dict) else value)))
+    return "" if value is None else clean(str(value))
+
+
+def clean_cells(column: pl.Series) -> list[str]:
+    """Each cell as clean text; a list's elements are joined."""
+    return [_cell(value) for value in column.to_list()]
+
+
+def prose_columns(items: pl.DataFrame) -> list[str]:
+    """The columns that have a usual name for text or that hold sentences, the title first."""
+    ranked, others = [], []
+    for column in items:
+        name = key(column.name)
+        if column.name in ("domain", "item", TEXT) or column.dtype not in (pl.String, pl.List(pl.String)):
+            continue
+        texts = [text for text in clean_cells(column.gather_every(1 + len(column) // 200)) if text]
+        texts = texts or [text for text in clean_cells(column.drop_nulls().head(200)) if text]
+        if not texts or _NOT_PROSE.search(name) or 2 * sum("://" in text[:10] for text in texts) > len(texts):
+            continue
+        sample = " ".join(text[:500] for text in texts)
+        letters = sum(unicodedata.category(character)[0] in "LM" for character in sample)
+        words = len(sample.split()) + len(re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]", sample)) // 2
+        rank = next((rank for rank, endings in enumerate(_ENDINGS) if name.endswith(endings)), len(_ENDINGS))
+        wordy = letters > 0.65 * len(sample)
+        if rank < len(_ENDINGS) or (wordy and words >= 3 * len(texts)):
+            ranked.append((rank, name not in TITLES, name, column.name))
+        elif wordy:
+            others.append(column.name)
+    return [name for *_, name in sorted(ranked)] or sorted(others)
+
+
+def text_names(text: Names | None, columns: list[str]) -> list[str]:
+    """The names in the option `text`, where a comma separates names unless a column has it."""
+    names = [text] if isinstance(text, str) else text or []
+    return [part for name in names for part in ([name] if name in columns else listed(name))]
+
+
+def with_text(items: pl.DataFrame, options: DataOptions) -> pl.DataFrame:
+    """`items` with TEXT made from each domain's text columns; from its prose, if the fit had no text for it."""
+    texts = [""] * len(items)
+    domains = items["domain"].to_list()
+    present = dict.fromkeys(domains)
+    for domain in present:
+        rows = range(len(items)) if len(present) == 1 else [row for row, own in enumerate(domains) if own == domain]
+        part = items if len(present) == 1 else items[list(rows)]
+        text = in_domain(options.text, domain)
+        names = prose_columns(part) if text is None else text_names(text, part.columns)
+        columns = [clean_cells(part[column]) for name in names if (column := spelled(name, part.columns))]
+        for row, cells in zip(rows, zip(*columns, strict=True), strict=False):
+            texts[row] = ". ".join(filter(None, cells))[:MOST_CHARACTERS]
+    return items.with_columns(pl.Series(TEXT, texts, pl.String))
