@@ -1,0 +1,52 @@
+"""A few users' histories beside their lists, for the report."""
+
+import textwrap
+
+import numpy as np
+import polars as pl
+
+from thawrec.data.tables import TEXT
+from thawrec.evaluation.requests import Requests
+from thawrec.evaluation.result import Entry, Example
+from thawrec.evaluation.runs import EXAMPLE_LENGTH, Run
+
+TITLE_LENGTH = 80
+
+
+def choose_examples(requests: Requests, count: int, seed: int) -> list[int]:
+    """Requests at random, whatever their results; those with a history come first."""
+    order = np.random.default_rng(seed).permutation(len(requests))
+    blank = np.diff(requests.past)[order, 0] == 0
+    return sorted(order[np.argsort(blank, kind="stable")][:count].tolist())
+
+
+def examples(requests: Requests, runs: dict[str, Run]) -> list[Example]:
+    split = requests.split
+    texts = pl.concat(part.items.select("domain", "item", TEXT) for part in (split.train, split.later))
+
+    def titled(items: pl.DataFrame) -> list[tuple[str, str, str]]:
+        rows = items.join(texts, on=["domain", "item"], how="left", maintain_order="left").select(
+            "item", "domain", TEXT
+        )
+        return [(item, domain, _shortened(text or "")) for item, domain, text in rows.iter_rows()]
+
+    def entries(numbers: list[int], hits: set[int]) -> list[Entry]:
+        rows = titled(requests.items.gather(numbers).to_frame().with_columns(domain=pl.lit(split.target)))
+        new = (requests.item_users[numbers] == 0).tolist()
+        return [Entry(*row, fresh, number in hits) for row, fresh, number in zip(rows, new, numbers, strict=True)]
+
+    found = []
+    for request in next(iter(runs.values())).examples:
+        first, end = requests.past[request].tolist()
+        likes = requests.history[first:end].filter(pl.col("weight") > 0).select("domain", "item").reverse()
+        likes = likes.unique(maintain_order=True)
+        wanted = requests.held_out(request)[1].tolist()
+        lists = {name: entries(run.examples[request].tolist(), set(wanted)) for name, run in runs.items()}
+        history = [Entry(*row) for row in titled(likes.head(EXAMPLE_LENGTH))]
+        held_out = entries(wanted[:EXAMPLE_LENGTH], set())
+        found.append(Example(requests.users[request], len(likes), history, len(wanted), held_out, lists))
+    return found
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= TITLE_LENGTH else textwrap.wrap(text[: 2 * TITLE_LENGTH], TITLE_LENGTH - 1)[0] + "…"

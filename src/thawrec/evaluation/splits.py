@@ -1,0 +1,207 @@
+"""A split: what the fit gets, what is added after it, and what the lists are judged on."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from thawrec.arrays import Array
+from thawrec.data.tables import FOREVER, NEVER, PUBLISHED, TEXT, VECTOR, Tables
+from thawrec.errors import InputError, unknown
+from thawrec.evaluation.holdouts import HOLDOUTS, PAIR, TIME, Holdout, Log, usual_split
+
+ITEM = ["domain", "item"]
+OWN_FILE = "test file"
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    description: str
+    target: str
+    train: Tables
+    later: Tables  # added after the fit: all at once, or in a replay as their time comes
+    test: pl.DataFrame  # user, time and item of each held-out like; all of a user's share a time, except in a replay
+    candidates: pl.DataFrame  # item, sorted, and the times between which it may be listed: opens <= time <= closes
+    arrivals: Array  # when each of the later items opens, which rises
+    narrowed: bool  # whether the model has items of the target that aren't candidates
+    negatives: pl.DataFrame | None = None  # user and item
+    notes: tuple[str, ...] = ()
+
+    @property
+    def replayed(self) -> bool:
+        return self.name == "replay"
+
+    @property
+    def known(self) -> pl.DataFrame:
+        """Every event that the model gets. It has one for a request if the event's time is before the request's."""
+        at_start = pl.lit(NEVER, pl.Int64)
+        later = self.later.events if self.replayed else self.later.events.with_columns(time=at_start)
+        return pl.concat([self.train.events.with_columns(time=at_start), later])
+
+    def alone(self) -> "Split":
+        """The same test, for a model that never sees the other domains."""
+        train, later = (
+            replace(part, events=part.events.filter(domain=self.target), items=part.items.filter(domain=self.target))
+            for part in (self.train, self.later)
+        )
+        arrivals = self.arrivals[(self.later.items["domain"] == self.target).to_numpy()]
+        return replace(self, train=train, later=later, arrivals=arrivals)
+
+    def export(self, folder: str | Path) -> None:
+        """Write the split as Parquet files, for another system to be tested on."""
+        names = {TEXT: "thawrec_text", VECTOR: "thawrec_vector", PUBLISHED: "thawrec_published"}
+        tables = {
+            "train": self.train.events.drop("seen_until"),
+            "items": self.train.items,
+            "later_items": self.later.items,
+            "later_events": self.later.events.drop("seen_until"),
+            "test": self.test if self.replayed else self.test.select(PAIR),
+            "candidates": self.candidates.select("item"),
+            "negatives": self.negatives if self.negatives is not None else self.test.select(PAIR).clear(),
+        }
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, table in tables.items():
+            times = [column for column in ("time", PUBLISHED) if column in table.columns and self.train.calendar]
+            table = table.with_columns(pl.col(times).cast(pl.Datetime("ns", "UTC"))).rename(names, strict=False)
+            table.write_parquet(Path(folder, f"{name}.parquet"))
+        about = {"split": self.name, "target": self.target, "description": self.description, "notes": self.notes}
+        Path(folder, "split.json").write_text(json.dumps(about, indent=2))
+
+
+def make_split(log: Log, test: pl.DataFrame | None = None, max_age: int | None = None) -> Split:
+    """Split `log` as its options say, or with the events of `test` as the held-out ones."""
+    name = OWN_FILE if test is not None else log.options.split or usual_split(log)
+    _check(log, name)
+    if test is None:
+        holdout = HOLDOUTS[name](log)
+    else:
+        holdout = Holdout(log.tables.events, test, "Fitted on all the interactions and tested on the file given.")
+    if not len(holdout.train.filter(pl.col("weight") > 0, domain=log.target)):
+        raise InputError(f"The {name} split leaves no likes in {log.target!r} to fit on.")
+    later = holdout.later if holdout.later is not None else holdout.train.clear()
+    fitted, added = _part_items(log, holdout, name == "replay")
+    now = holdout.cut if holdout.cut is not None else holdout.train.filter(domain=log.target)["time"].max() or 0
+    split = Split(
+        name=name,
+        description=holdout.description,
+        target=log.target,
+        train=replace(log.tables, events=holdout.train, items=fitted.drop("_born", "_opens"), notes=()),
+        later=replace(log.tables, events=later, items=added.drop("_born", "_opens"), notes=()),
+        test=holdout.test.filter("goal").select(
+            "user", TIME if name == "replay" else pl.lit(now, pl.Int64).alias("time"), "item"
+        ),
+        candidates=_candidates(log, holdout, added if log.options.new_only else pl.concat([fitted, added]), max_age),
+        arrivals=added["_opens"].to_numpy(),
+        narrowed=log.options.new_only or holdout.candidates is not None or max_age is not None,
+        notes=holdout.notes,
+    )
+    split = _sample_users(_reachable(split), log)
+    return replace(split, negatives=_negatives(split, log, holdout.test)) if log.options.sampled else split
+
+
+def _check(log: Log, name: str) -> None:
+    options = log.options
+    if options.split is not None and options.split not in HOLDOUTS:
+        raise unknown("split", options.split, HOLDOUTS)
+    if name == OWN_FILE and options.split:
+        raise InputError("Give a split or a test file, not both.")
+    if options.cut is not None and name not in ("timeline", "replay"):
+        raise InputError(f"`cut` is for the splits timeline and replay, not {name}.")
+    if options.known_events and name != "new-users":
+        raise InputError(f"`known_events` is for the split new-users, not {name}.")
+    if options.sampled and name == "replay":
+        raise InputError("A replay ranks all live items; it can't be combined with `sampled`.")
+
+
+def _part_items(log: Log, holdout: Holdout, replayed: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The items for the fit and those to add, each with the time that it was `born` and when it `opens` to lists.
+
+    The fit gets only items that a training event names, so neither its vocabulary nor its catalogue can tell which
+    of the others will be liked.
+    """
+    events = pl.concat([log.tables.events.select(*ITEM, "time"), holdout.test.select(*ITEM, "time")])
+    items = (
+        log.tables.items.join(events.group_by(ITEM).agg(_first=TIME.min()), on=ITEM, how="full", coalesce=True)
+        .with_columns(pl.col(TEXT).fill_null(""))
+        .sort(ITEM)
+    )
+    dated = PUBLISHED in items.columns
+    published, first = pl.col(PUBLISHED) if dated else pl.lit(None, pl.Int64), pl.col("_first")
+    items = items.with_columns(_born=pl.min_horizontal(published, first), _opens=pl.lit(NEVER, pl.Int64))
+    trained = holdout.train.select(ITEM).unique()
+    fitted, added = (items.join(trained, on=ITEM, how=how, maintain_order="left") for how in ("semi", "anti"))
+    if dated and holdout.cut is not None:  # a date after the cut is news from the future
+        past = pl.when(published < holdout.cut).then(published)
+        fitted = fitted.with_columns(past)
+        added = added if replayed else added.with_columns(past)
+    if replayed:  # an item without a date is live only after its first event, which nobody could have foreseen
+        added = added.with_columns(_opens=pl.min_horizontal(published, first + 1)).drop_nulls("_opens")
+        if log.tables.calendar:
+            fitted = fitted if dated else fitted.with_columns(published.alias(PUBLISHED))
+            added = added.with_columns(pl.col("_born").alias(PUBLISHED))
+    else:
+        added = added.filter(domain=log.target)
+    return fitted.drop("_first"), added.drop("_first").sort("_opens", maintain_order=True)
+
+
+def _candidates(log: Log, holdout: Holdout, items: pl.DataFrame, max_age: int | None) -> pl.DataFrame:
+    items, born = items.filter(domain=log.target), pl.col("_born")
+    if holdout.candidates is not None:
+        items = items.filter(pl.col("item").is_in(holdout.candidates.implode()))
+    closes = pl.lit(None, pl.Int64) if max_age is None else born.clip(upper_bound=FOREVER - max_age) + max_age
+    return items.select("item", opens="_opens", closes=closes.fill_null(FOREVER)).sort("item")
+
+
+def _reachable(split: Split) -> Split:
+    """`split` without the held-out likes that no list may hold, and with notes that count them."""
+    test = split.test.unique().sort("time", "user", "item")
+    live = (
+        test.join(split.candidates, on="item", maintain_order="left")
+        .filter(TIME.is_between("opens", "closes"))
+        .select(test.columns)
+    )
+    bars = split.known.filter(domain=split.target).select(*PAIR, since=TIME, until="seen_until")
+    barred = live.join(bars, on=PAIR).filter(pl.col("since") < TIME, pl.col("until") > TIME)
+    fresh = live.join(barred, on=test.columns, how="anti", maintain_order="left")
+    reasons = {
+        "was not a candidate at the time": len(test) - len(live),
+        "had been seen already": len(live) - len(fresh),
+    }
+    notes = [f"{count:,} held-out likes don't count: the item {why}." for why, count in reasons.items() if count]
+    if not len(fresh):
+        raise InputError(" ".join([f"The {split.name} split leaves no likes in {split.target!r} to test on.", *notes]))
+    return replace(split, test=fresh, notes=(*split.notes, *notes))
+
+
+def _sample_users(split: Split, log: Log) -> Split:
+    users, most = split.test["user"].unique().sort(), log.options.max_users
+    if len(users) <= most:
+        return split
+    chosen = users[np.random.default_rng(log.seed).choice(len(users), most, replace=False)]
+    note = f"A random {most:,} of the {len(users):,} test users are measured; `max_users` sets how many."
+    return replace(split, test=split.test.filter(pl.col("user").is_in(chosen.implode())), notes=(*split.notes, note))
+
+
+def _negatives(split: Split, log: Log, held: pl.DataFrame) -> pl.DataFrame:
+    """For each test user, candidates drawn evenly from those that they have no event with, held out or not."""
+    count, random = log.options.sampled or 0, np.random.default_rng(log.seed)
+    items = split.candidates.filter(pl.col("closes") >= split.test["time"][0])["item"]
+    touched = (
+        pl.concat([log.own.select(PAIR), held.select(PAIR)])
+        .join(items.to_frame().with_row_index("number"), on="item")
+        .join(split.test, on="user", how="semi")
+        .group_by("user")
+        .agg(pl.col("number").unique())
+        .sort("user")
+    )
+    drawn = []
+    for user, own in touched.iter_rows():
+        if len(items) - len(own) < count:
+            raise InputError(f"Can't sample {count} negatives: user {user!r} has only {len(items) - len(own)} left.")
+        chosen = random.choice(len(items), count + len(own), replace=False)
+        drawn.append(chosen[~np.isin(chosen, own)][:count])
+    users = touched["user"].gather(np.arange(len(touched)).repeat(count))
+    return pl.DataFrame([users, items.gather(np.concatenate(drawn))])

@@ -1,0 +1,68 @@
+"""Means over users, with bootstrap intervals. All models get the same resamples, so differences are paired."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from thawrec.arrays import Array
+
+RESAMPLES = 2000
+BUCKETS = 2000  # beyond this many users, whole buckets of them are resampled: the same spread at a fixed cost
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Mean(NamedTuple):
+    """A mean over users and seeds, and the same mean in each resample."""
+
+    by_seed: Array
+    resampled: Array
+
+    @property
+    def value(self) -> float:
+        return float(self.by_seed.mean())
+
+    def estimate(self) -> Estimate:
+        low, high = np.nanpercentile(self.resampled, [2.5, 97.5])
+        return Estimate(self.value, float(low), float(high))
+
+    def minus(self, other: "Mean") -> Estimate:
+        return Mean(np.array([self.value - other.value]), self.resampled - other.resampled).estimate()
+
+
+class Bootstrap:
+    """Resamples users and, for a model that was fitted several times, seeds."""
+
+    def __init__(self, owners: Array, seed: int) -> None:
+        """`owners` has the number of each request's user."""
+        self._owners, self._users = owners, int(owners.max()) + 1
+        self._random = np.random.default_rng(seed)
+        self._size = min(self._users, BUCKETS)
+        self._buckets = self._random.permutation(self._users) % self._size
+        draws = self._random.integers(self._size, size=(RESAMPLES, self._size))
+        self._weights = np.stack([np.bincount(row, minlength=self._size) for row in draws]).astype(np.float32)
+
+    def users(self, values: Array) -> int:
+        """How many users have a value."""
+        return int(np.count_nonzero(np.bincount(self._owners[~np.isnan(values)])))
+
+    def mean(self, runs: list[Array]) -> Mean | None:
+        """`runs` has each seed's value for each request, NaN where there is none. Each user counts once."""
+        present = ~np.isnan(runs[0])
+        if not present.any():
+            return None
+        owners = self._owners[present]
+        shares = 1 / np.bincount(owners)[owners]
+        columns = [shares, *(shares * values[present] for values in runs)]
+        sums = np.stack([np.bincount(self._buckets[owners], column, self._size) for column in columns], axis=1)
+        drawn = self._weights @ sums.astype(np.float32)
+        means = drawn[:, 1:] / np.where(drawn[:, :1] > 0, drawn[:, :1], np.nan)
+        seeds = self._random.integers(len(runs), size=means.shape)
+        return Mean(sums[:, 1:].sum(axis=0) / sums[:, 0].sum(), np.take_along_axis(means, seeds, 1).mean(axis=1))
