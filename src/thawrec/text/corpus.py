@@ -8,10 +8,13 @@ import polars as pl
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, Rows, Runs, offsets, prefixed, under, unit
+from thawrec.data.dataset import Events
 from thawrec.data.tables import TEXT, VECTOR
 from thawrec.errors import InputError
+from thawrec.progress import note
+from thawrec.text.blend import word_share
 from thawrec.text.cache import encode
-from thawrec.text.encoders import Encoder
+from thawrec.text.encoders import MULTILINGUAL, Encoder, readable
 from thawrec.text.vocabulary import Vocabulary
 
 
@@ -35,7 +38,7 @@ def _raw_vectors(items: pl.DataFrame, encoder: Encoder | None, width: int = 0, c
         present = items[VECTOR].is_not_null().to_numpy()
         found = items[VECTOR].drop_nulls().to_numpy() if present.any() else None
     else:
-        present = (items[TEXT] != "").to_numpy()
+        present = readable(encoder, items[TEXT])
         found = encode(encoder, items[TEXT].filter(present).to_list(), cached) if encoder and present.any() else None
     if found is None:
         return np.zeros((len(items), width), np.float32)
@@ -63,15 +66,17 @@ class Corpus:
         self._late_words = Runs(under("words", added)) if added else Runs.empty(np.empty((0, 2), np.int32))
 
     @classmethod
-    def build(cls, items: pl.DataFrame, encoder: Encoder | None) -> "Corpus":
+    def build(cls, items: pl.DataFrame, encoder: Encoder | None, likes: Events | None = None) -> "Corpus":
+        """`likes` decide how far the encoder is trusted beside the words."""
         vocabulary = Vocabulary.learn(items[TEXT])
         words = vocabulary.weigh(items[TEXT])
         vectors = _raw_vectors(items, encoder)
-        if encoder and not vectors.shape[1]:  # no text yet, but items added later may have some
-            vectors = np.zeros((len(items), encode(encoder, ["width"]).shape[1]), np.float32)
+        if encoder and (skipped := int(((items[TEXT] != "").to_numpy() & ~vectors.any(axis=1)).sum())):
+            note(f"{skipped:,} items go by their words alone. For other scripts, set encoder={MULTILINGUAL}.")
         # One imagined zero vector joins the mean, so that a lone text is not centred to nothing.
         mean = (vectors.sum(axis=0, dtype=np.float64) / (vectors.any(axis=1).sum() + 1)).astype(np.float32)
-        fitted = {"mean": mean, "frozen": _centred(vectors, mean), "word_share": np.array([0.3], np.float32)}
+        frozen = _centred(vectors, mean)
+        fitted = {"mean": mean, "frozen": frozen, "word_share": np.array([word_share(words, frozen, likes)])}
         fitted |= {"words.data": words.data, "words.indices": words.indices, "words.indptr": words.indptr}
         return cls(fitted | prefixed("vocabulary", vocabulary.arrays), {}, encoder)
 
@@ -81,7 +86,7 @@ class Corpus:
     @property
     def word_share(self) -> float:
         """How much of the likeness of two texts rests on their words; the rest is the encoder's."""
-        return float(self.fitted["word_share"][0]) if len(self.fitted["mean"]) else 1.0
+        return float(self.fitted["word_share"][0])
 
     @cached_property
     def at_fit(self) -> Texts:

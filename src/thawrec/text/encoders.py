@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import polars as pl
 
 from thawrec.arrays import Array, unit
 from thawrec.errors import ThawrecError, missing_extra
 from thawrec.parallel import blocks, map_threads
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MOST_TOKENS = 128
 TOKENS_PER_BATCH = 512  # the layers' outputs then stay in a core's cache
 _WAYS_ON = (
@@ -99,6 +101,15 @@ class SentenceEncoder:
 
     def encode(self, texts: list[str]) -> Array:
         return np.asarray(self._model.encode(texts, show_progress_bar=False), np.float32)
+
+
+def readable(encoder: Encoder | None, texts: pl.Series) -> Array:
+    """Which texts to encode. To MiniLM, which knows English, all texts in another script look alike."""
+    if encoder is None or encoder.name != MINILM:
+        return (texts != "").to_numpy()
+    start = texts.str.head(200)
+    foreign = start.str.count_matches(r"[\p{L}--\p{Latin}]")
+    return ((texts != "") & (foreign <= start.str.count_matches(r"\p{Latin}") / 2)).to_numpy()
 
 
 def _unavailable(name: str, error: Exception) -> ThawrecError:

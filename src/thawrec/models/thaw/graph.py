@@ -83,7 +83,7 @@ def _copy(source: Array, row: int, target: Array, place: int) -> None:
 class Graph:
     def __init__(self, anchors: Anchors, vectors: Rows, fitted: Arrays, added: Arrays) -> None:
         self.anchors, self.vectors = anchors, vectors
-        self.edges, self.offsets = fitted["edges"], fitted["offsets"]
+        self.edges, self.bounds = fitted["edges"], np.stack([fitted["offsets"][:-1], fitted["offsets"][1:]], axis=1)
         self.summaries = Rows(fitted["summaries"], under("summaries", added))
         self.overlay = Runs(under("overlay", added)) if added else Runs.empty(self.edges, len(vectors))
         self.is_anchor = np.zeros(len(vectors.base), bool)

@@ -6,7 +6,7 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.jit import kernel
-from thawrec.models.thaw.request import FEATURE_COUNT, FEATURES
+from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 
 HIDDEN = 32
 

@@ -7,8 +7,8 @@ import torch
 
 from thawrec.arrays import Array
 from thawrec.config import FitOptions
+from thawrec.models.thaw.features import FEATURE_COUNT
 from thawrec.models.thaw.ranker import HIDDEN, Ranker, squash
-from thawrec.models.thaw.request import FEATURE_COUNT
 from thawrec.models.training import torch_device, train
 
 LISTS_PER_STEP = 128

@@ -10,13 +10,15 @@ from thawrec.arrays import Array, Arrays, Rows, prefixed, under
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset
 from thawrec.models.scorer import Eligible, Items, Queries, Scorer
-from thawrec.models.thaw import request
 from thawrec.models.thaw.anchors import TOGETHER, Anchors
+from thawrec.models.thaw.features import describe
 from thawrec.models.thaw.graph import PEERS, Graph
 from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT, ends
 from thawrec.models.thaw.neighbours import Sparse, nearest_sparse
 from thawrec.models.thaw.ranker import Ranker, forward
+from thawrec.models.thaw.request import Links, Live, Table
 from thawrec.models.thaw.settings import ThawSettings
+from thawrec.models.thaw.shortlist import shortlist
 from thawrec.models.thaw.tower import Tower
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class _Scratch(threading.local):
         if count > self.count:
             self.count = count + count // 8
             self.sums = np.zeros((self.count, 2), np.float32)
-            self.slots, self.touched = np.zeros(self.count, np.int32), np.empty(self.count + 1, np.int32)
+            self.slots, self.touched = np.zeros(self.count + 1, np.int32), np.empty(self.count + 1, np.int32)
         return self
 
 
@@ -47,7 +49,7 @@ class Thaw(Scorer):
         vectors = Rows(self.tower.vectors, under("vectors", added)) if self.tower else items.corpus.frozen
         anchors = Anchors(under("anchors", fitted), items.corpus.at_fit, vectors.base, items.domain, settings)
         self.graph = Graph(anchors, vectors, under("graph", fitted), under("graph", added))
-        self._scratch = _Scratch()
+        self._ordered, self._scratch = bool(fitted["ordered"][0]), _Scratch()
 
     @classmethod
     def fit(cls, dataset: Dataset, items: Items, settings: ThawSettings, options: FitOptions) -> "Thaw":
@@ -56,26 +58,23 @@ class Thaw(Scorer):
         return fit_thaw(dataset, items, settings, options)
 
     @cached_property
-    def _model(self) -> request.Model:
+    def _links(self) -> tuple[Links, Links, Table, Table]:
         graph = self.graph
-        return request.Model(
-            *(graph.edges, graph.offsets, graph.overlay.pool, graph.overlay.bounds, graph.is_anchor),
-            *(graph.vectors.base, graph.vectors.tail, graph.vectors.slots),
-            *(graph.summaries.base, graph.summaries.tail, graph.summaries.slots),
-            bool(self.fitted["ordered"][0]),
-        )
+        tables = (Table(rows.base, rows.tail, rows.slots) for rows in (graph.vectors, graph.summaries))
+        return Links(graph.edges, graph.bounds), Links(graph.overlay.pool, graph.overlay.bounds), *tables
 
-    def _live(self) -> request.Live:
+    def _live(self) -> Live:
         activity = self.items.activity
         clock = (activity.fade, activity.now, activity.half_life)
-        return request.Live(self.items.domain, activity.likes, activity.trend, activity.born, *clock)
+        return Live(self.items.domain, activity.likes, activity.trend, activity.born, *clock)
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
         scratch, order = self._scratch.sized(len(self.items)), self.items.activity.order
-        return request.shortlist(self._model, self._live(), queries, eligible, order, n, scratch.sums, scratch.touched)
+        return shortlist(*self._links[:3], self._live(), queries, eligible, order, n, scratch.sums, scratch.touched)
 
     def features(self, queries: Queries, items: Array) -> Array:
-        return request.describe(self._model, self._live(), queries, items, self._scratch.sized(len(self.items)).slots)
+        slots = self._scratch.sized(len(self.items)).slots
+        return describe(*self._links, self.graph.is_anchor, self._ordered, self._live(), queries, items, slots)
 
     def score(self, queries: Queries, items: Array) -> Array:
         return forward(self.ranker, self.features(queries, items))
@@ -86,7 +85,7 @@ class Thaw(Scorer):
             loose = np.setdiff1d(items, self.graph.anchors.items)
             self.graph.vectors.put(loose, self.tower.embed(self.items.corpus[loose]))
         self.graph.link(items, self.items.domain, self.items.corpus, None)
-        self.__dict__.pop("_model", None)
+        self.__dict__.pop("_links", None)
 
     def added_arrays(self) -> Arrays:
         vectors = prefixed("vectors", self.graph.vectors.added()) if self.tower else {}
