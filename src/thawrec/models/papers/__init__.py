@@ -1,0 +1,1 @@
+"""What TER and TMH share."""
