@@ -1,5 +1,7 @@
 """The application that each command's module adds itself to."""
 
+from typing import Annotated
+
 import typer
 
 app = typer.Typer(
@@ -10,6 +12,18 @@ app = typer.Typer(
 )
 
 
+def _version(asked: bool) -> None:
+    if asked:
+        import thawrec
+
+        print(thawrec.__version__)
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _group(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     pass

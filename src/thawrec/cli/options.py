@@ -1,12 +1,16 @@
-"""The options that `fit`, `check`, `evaluate` and `tune` share."""
+"""The options that several commands share."""
 
+import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from thawrec.errors import InputError
+
+if TYPE_CHECKING:
+    from thawrec.recommender import Recommender
 
 Interactions = Annotated[
     list[str] | None, Option("--interactions", metavar="[DOMAIN=]FILE", help="A click log. May be repeated.")
@@ -27,19 +31,42 @@ Seed = Annotated[int | None, Option("--seed", help="The seed of all random choic
 Threads = Annotated[int | None, Option("--threads", help="CPU threads; all by default.")]
 Device = Annotated[str | None, Option("--device", help="auto (the default), cpu or cuda.")]
 
+Folder = Annotated[Path, Argument(metavar="MODEL", help="A saved model's folder.", show_default=False)]
+Domain = Annotated[str | None, Option("--domain", help="The domain of the items.")]
+ItemIds = Annotated[list[str] | None, Option("--item", metavar="[DOMAIN=]ID", help="An item. May be repeated.")]
+UserIds = Annotated[list[str] | None, Option("--user", metavar="ID", help="A user. May be repeated.")]
+UserFile = Annotated[str | None, Option("--users", metavar="FILE", help="A table with a user column.")]
+
+
+def references(recommender: "Recommender", arguments: list[str] | None) -> list[Any]:
+    """`[DOMAIN=]ID` arguments as the Python methods take them. A known id is never split at its `=`."""
+
+    def reference(argument: str) -> Any:
+        domain, equals, item = argument.partition("=")
+        split = equals and domain in recommender.domains and not recommender.state.catalogue.matches(argument)
+        return (domain, item) if split else argument
+
+    return [reference(argument) for argument in arguments or []]
+
+
+def named_users(recommender: "Recommender", ids: list[str] | None, file: str | None) -> list[str]:
+    from thawrec.data.reading import read_users
+
+    return (ids or []) + (read_users(file, recommender.state.recipe.data) if file else [])
+
 
 def sources(arguments: list[str] | None) -> list[str] | dict[str, list[str]] | None:
     """`[DOMAIN=]FILE` arguments as the Python functions take them. An existing path is never split at its `=`."""
     named: dict[str, list[str]] = {}
     plain = []
     for argument in arguments or []:
-        match = re.fullmatch(r"([^=/\\:]+)=(.+)", argument, re.DOTALL)
-        if match and not Path(argument).exists():
+        match = re.fullmatch(r"([^=/\\:#]+)=(.+)", argument, re.DOTALL)
+        if match and not os.path.exists(argument):  # noqa: PTH110 (Path.exists raises on a long SQL query)
             named.setdefault(match[1], []).append(match[2])
         else:
             plain.append(argument)
     if named and plain:
-        raise InputError(f"Name a domain for every file or for none: write DOMAIN={plain[0]}.")
+        raise InputError("Name a domain for every file or for none: write DOMAIN=FILE.")
     return named or plain or None
 
 

@@ -1,0 +1,43 @@
+"""The users most likely to want an item."""
+
+import numpy as np
+
+from thawrec.arrays import Array
+from thawrec.ranking.kernels import affinities
+from thawrec.ranking.likeness import Profile
+from thawrec.ranking.lists import DEPTH, bases, scored
+from thawrec.ranking.people import People, numbered
+from thawrec.ranking.related import learns_together, together
+from thawrec.ranking.request import NO_UNITS
+from thawrec.ranking.results import TEXT, Lists
+from thawrec.state.state import State
+
+SHORTLIST = 4  # times the number of users asked for
+
+
+def audience(state: State, profile: Profile, row: int, k: int, among: Array | None) -> tuple[People, Lists]:
+    """Users, the likeliest first, each with a list of the one item at `row`; -1 for a draft."""
+    item = state.catalogue.unit[row] if row >= 0 else -1
+    # Cubed, so that a few near items count for more than many vaguely alike.
+    pull = np.maximum(profile.likeness(np.arange(len(state.items), dtype=np.int32)), 0) ** 3
+    if row >= 0 and learns_together(state.scorer):
+        items, scores = together(state.scorer, np.array([item]))
+        pull[items] += scores
+    count = len(state.histories.users)
+    affinity = affinities(*numbered(state, NO_UNITS).pools, pull, count, int(item), state.now())
+    users = (
+        np.flatnonzero(affinity > -np.inf).astype(np.int32)
+        if among is None
+        else among[(among >= 0) & (affinity[among] > -np.inf)]
+    )
+    if len(users) > (n := SHORTLIST * max(k, DEPTH)):
+        floor = np.partition(affinity[users], -n)[-n]
+        users = np.concatenate([users[affinity[users] > floor], users[affinity[users] == floor]])[:n]
+    rows, scores = np.full((len(users), 1), row, np.int32), affinity[users, None]
+    basis = np.full(rows.shape, TEXT, np.uint8)
+    if row >= 0 and state.scorer.personal and len(users):
+        queries = numbered(state, users).batch().queries
+        scores, basis = scored(state.scorer, queries, np.full_like(rows, item)), bases(state, queries, rows)
+    by_id = np.argsort(state.histories.users.names[users])
+    best = by_id[np.argsort(-scores[by_id, 0], kind="stable")[:k]]
+    return numbered(state, users[best]), Lists(np.ones(len(best), np.int64), rows[best], scores[best], basis[best])

@@ -1,0 +1,178 @@
+"""What a request asks of a list, turned into arrays. What depends only on the catalogue is cached."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
+from numbers import Integral
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+import numpy as np
+import polars as pl
+
+from thawrec.arrays import Array
+from thawrec.data.tables import NEVER, SECOND
+from thawrec.data.times import as_duration, as_time
+from thawrec.errors import InputError, unknown
+from thawrec.ranking.filters import Condition, conditions, passes
+from thawrec.state.catalogue import Catalogue, as_list
+from thawrec.state.state import State
+
+T = TypeVar("T")
+CACHED_BYTES = 2**27
+MOST_BARRED = 256  # a longer `exclude` goes into the mask, and not beside every user's history
+NO_UNITS = np.empty(0, np.int32)
+_NO_CAPS = (np.empty((0, 0), np.int32), np.empty(0, np.int64))
+_duration = lru_cache(64)(as_duration)
+
+
+class ListOptions(TypedDict, total=False):
+    k: int  # the length of the list; 10 by default
+    domain: str | list[str] | None  # by default the model's target, or else all
+    offset: int  # rows to skip, for paging
+    new_only: bool  # only items that had no interactions at fit time
+    max_age: str | timedelta | None  # "48h"; "none" lifts the model's own
+    now: str | float | datetime | None  # the time that max_age and cooldowns count from
+    where: Mapping[str, Any] | str | list[str] | None
+    allow: Any  # only these items
+    exclude: Any
+    cap: Mapping[str, int] | None  # at most so many rows with one value of a column
+    new_slots: int  # at least so many new items in each k rows
+    explain: bool  # add the column `because`
+
+
+_NAMES = ListOptions.__annotations__.keys()
+
+
+class View:
+    """The items that pass a request's filters, whoever asks."""
+
+    def __init__(self, catalogue: Catalogue, rows: Array, grouped: bool) -> None:
+        self._catalogue, self.rows = catalogue, rows
+        self.mask, self.pick = rows, catalogue.lead  # by unit: whether it may be listed, and as which row
+        if grouped:
+            variants = catalogue.order[rows[catalogue.order]][::-1]  # the last write wins: the first id
+            self.mask, self.pick = np.zeros(len(catalogue.lead), bool), catalogue.lead.copy()
+            self.mask[catalogue.unit[variants]], self.pick[catalogue.unit[variants]] = True, variants
+        self.size = int(np.count_nonzero(self.mask))
+
+    @cached_property
+    def strays(self) -> Array:
+        """The units that come before a lower-numbered one by id, in that order. Scorers cut ties by number."""
+        units = np.flatnonzero(self.mask).astype(np.int32)
+        places = self._catalogue.place[self.pick[units]]
+        stray = places < np.maximum.accumulate(places)
+        return units[stray][np.argsort(places[stray])]
+
+
+class Request(NamedTuple):
+    view: View
+    barred: Array  # units, beyond what each user has seen
+    k: int
+    offset: int
+    now: int
+    codes: Array  # a row for each capped column: each item's value as a number, or -1
+    caps: Array
+    new_slots: int
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if (type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral))) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return min(int(value), 2**31)
+
+
+def cached(state: State, key: Any, make: Callable[[], T]) -> T:
+    """`make()`, which takes a few bytes per item, until the catalogue changes."""
+    if (value := state.cache.get(key)) is None:
+        if len(state.cache) >= min(1024, max(8, CACHED_BYTES // (8 * len(state.catalogue)))):
+            state.cache.clear()
+        value = state.cache[key] = make()
+    return value
+
+
+def prepare(state: State, options: ListOptions) -> Request:
+    if not options.keys() <= _NAMES:
+        raise unknown("option", min(options.keys() - _NAMES), _NAMES)
+    get, catalogue, recipe = options.get, state.catalogue, state.recipe
+    now = state.now()
+    if get("now") is not None:
+        state.check_calendar("now")
+        now = as_time(get("now"), recipe.data, True)
+    domain = recipe.options.target if get("domain") is None else get("domain")
+    domains = domain if domain is None or isinstance(domain, str) else tuple(map(str, as_list(domain)))
+    max_age = recipe.live.max_age if get("max_age") is None else get("max_age")
+    since = NEVER if max_age is None or max_age == "none" else _since(state, max_age, now)
+    key = (domains, bool(get("new_only")), since, conditions(get("where")) if get("where") else ())
+    view = state.cache.get(key) or cached(state, key, lambda: _view(state, _passing(state, *key)))
+    barred = NO_UNITS if get("exclude") is None else catalogue.unit[_named(catalogue, get("exclude"))]
+    if get("allow") is not None or len(barred) > MOST_BARRED:
+        rows = view.rows.copy() if get("allow") is None else _only(view.rows, _named(catalogue, get("allow")))
+        if len(barred) > MOST_BARRED:
+            rows, barred = rows & ~np.isin(catalogue.unit, barred), NO_UNITS
+        view = _view(state, rows)
+    k = whole("k", get("k", 10), 1)
+    offset, new_slots = whole("offset", get("offset", 0), 0), whole("new_slots", get("new_slots", 0), 0)
+    codes, caps = _caps(state, get("cap")) if get("cap") else _NO_CAPS
+    return Request(view, barred, k, offset, now, codes, caps, min(new_slots, k))
+
+
+def _view(state: State, rows: Array) -> View:
+    return View(state.catalogue, rows, state.recipe.live.group is not None)
+
+
+def _named(catalogue: Catalogue, references: Any) -> Array:
+    return np.array([row for reference in as_list(references) for row in catalogue.matches(reference)], np.int32)
+
+
+def _only(mask: Array, rows: Array) -> Array:
+    kept = np.zeros(len(mask), bool)
+    kept[rows] = mask[rows]
+    return kept
+
+
+def _since(state: State, max_age: Any, now: int) -> int:
+    """The earliest time of birth that passes, in whole seconds, so that a running clock doesn't defeat the cache."""
+    state.check_calendar("max_age")
+    if not isinstance(max_age, str | timedelta):
+        raise InputError(f'max_age is a length of time, such as "48h", not {max_age!r}.')
+    return max(-((_duration(max_age) - now) // SECOND) * SECOND, NEVER)
+
+
+def shown(state: State) -> Array:
+    """The rows that are neither hidden nor removed."""
+
+    def make() -> Array:
+        mask, rows = np.ones(len(state.catalogue), bool), state.catalogue.rows(state.marks.hidden | state.marks.removed)
+        mask[rows[rows >= 0]] = False
+        return mask
+
+    return cached(state, "shown", make)
+
+
+def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
+    catalogue, rows = state.catalogue, shown(state).copy()
+    if domains is not None:
+        rows &= np.isin(catalogue.domain, [catalogue.domain_number(domain) for domain in as_list(domains)])
+    if new_only:
+        rows &= catalogue.fresh[catalogue.unit]
+    if since > NEVER:
+        rows &= (state.items.activity.born >= since)[catalogue.unit]
+    for test in tests:
+        rows &= cached(state, test, lambda: passes(catalogue.columns.column(test.column), test))  # noqa: B023
+    return rows
+
+
+def _caps(state: State, cap: Any) -> tuple[Array, Array]:
+    if not isinstance(cap, Mapping):
+        raise InputError(f"cap maps item columns to numbers, as in {{'author': 2}}, not {cap!r}.")
+
+    def codes(name: str) -> Array:
+        column = state.catalogue.columns.column(name)
+        if isinstance(column.dtype, pl.List):
+            column = column.list.first()
+        if column.dtype == pl.String:
+            column = column.replace("", None)
+        return (column.rank("dense").cast(pl.Int32) - 1).fill_null(-1).to_numpy()
+
+    caps = np.array([whole(f"The cap on {name}", most, 1) for name, most in cap.items()], np.int64)
+    return cached(state, ("cap", *cap), lambda: np.stack([codes(name) for name in cap])), caps

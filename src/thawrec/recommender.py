@@ -1,0 +1,243 @@
+"""A fitted model: ask it questions, keep it current, save and load it."""
+
+import secrets
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from thawrec.data.options import in_domain, listed
+from thawrec.data.reading import read_additions
+from thawrec.data.tables import EVENT_SCHEMA, SECOND, TEXT, Tables
+from thawrec.data.times import as_duration
+from thawrec.errors import InputError
+from thawrec.models.scorer import Scorer
+from thawrec.progress import note
+from thawrec.ranking.questions import Questions, stored_user
+from thawrec.ranking.request import shown
+from thawrec.state.catalogue import as_list
+from thawrec.state.changes import NO_EVENTS, NO_ITEMS, Change, Kind
+from thawrec.state.state import State
+from thawrec.store.generation import FORMAT
+from thawrec.store.keeper import KEEP, Keeper
+from thawrec.text.encoders import Encoder
+
+LONGEST_TITLE = 100
+
+
+class Recommender(Questions):
+    """What `thawrec.fit` and `thawrec.load` return.
+
+    Writes take effect on the next request. They reach the disk at `save`, or at once for a model loaded with
+    `live=True`. Such a model's writes take a `key`: one whose key the journal already has does nothing.
+    """
+
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+
+    @property
+    def state(self) -> State:
+        return self._keeper.state
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.state.scorer
+
+    @property
+    def domains(self) -> list[str]:
+        return list(self.state.recipe.domains)
+
+    @property
+    def users(self) -> list[str]:
+        state = self.state
+        with state.gate:
+            return state.histories.users.series.drop_nulls().to_list()
+
+    def read(self, items: Any = None, interactions: Any = None, domain: str | None = None) -> Tables:
+        """Later rows, read as the fit's were. This changes nothing; `apply` takes the result."""
+        recipe = self.state.recipe
+        if domain is not None:
+            self.state.catalogue.domain_number(domain)
+        sources = (_rows(interactions), _rows(items))
+        return read_additions(*sources, recipe.data, recipe.domains, domain, recipe.calendar)
+
+    def apply(self, tables: Tables, *, key: str | None = None) -> bool:
+        """Take in items and events that are already read, all or none. Returns False if `key` was used before."""
+        items = tables.items if len(tables.items) else NO_ITEMS
+        events = tables.events.select(EVENT_SCHEMA.names()) if len(tables.events) else NO_EVENTS
+        return self._keeper.write(Change("add", items, events), key)
+
+    def add_items(self, items: Any, domain: str | None = None, *, key: str | None = None) -> None:
+        """Add items by their text, or update known ones. Columns that are left out or empty keep their values."""
+        self._add(self.read(items, None, domain), key)
+
+    def add_interactions(self, interactions: Any, domain: str | None = None, *, key: str | None = None) -> None:
+        """Add events, also of new users and new items. Those without a time happen now."""
+        self._add(self.read(None, interactions, domain), key)
+
+    def _add(self, tables: Tables, key: str | None) -> None:
+        for line in tables.notes:
+            note(line)
+        self.apply(tables, key=key)
+
+    def hide_items(self, items: Any, domain: str | None = None, *, key: str | None = None) -> None:
+        """Keep items out of every list until `unhide_items`, through updates and refits."""
+        self._mark("hide", items, domain, key)
+
+    def unhide_items(self, items: Any, domain: str | None = None, *, key: str | None = None) -> None:
+        self._mark("unhide", items, domain, key)
+
+    def remove_items(self, items: Any, domain: str | None = None, *, key: str | None = None) -> None:
+        """Take items out of the catalogue until an item table lists them again. Past likes of them still count."""
+        self._mark("remove", items, domain, key)
+
+    def _mark(self, kind: Kind, items: Any, domain: str | None, key: str | None) -> None:
+        state = self._current()
+        with state.gate:
+            references = [
+                item if isinstance(item, tuple | list | Mapping) else (domain, item) for item in as_list(items)
+            ]
+            rows = [state.catalogue.find(reference, domain) for reference in references]
+            if lacking := [item for item, row in zip(as_list(items), rows, strict=True) if row < 0]:
+                raise InputError(f"Unknown item {', '.join(map(repr, lacking[:5]))}. Nothing was changed.")
+            keys = pl.DataFrame([state.catalogue.key(row) for row in rows], NO_ITEMS.schema, orient="row")
+        self._keeper.write(Change(kind, keys), key)
+
+    def forget_user(self, user: Any, domain: str | None = None, *, key: str | None = None) -> int:
+        """Erase the id and history of a user, or of a list of users. A refit into the same folder erases them again.
+
+        Returns how many of them the model knew. `domain` matters only where domains have separate users.
+        """
+        users = tuple(stored_user(self.state, name, domain) for name in as_list(user))
+        state = self._current()
+        with state.gate:
+            found = len(state.histories.numbers.keys() & set(users))
+        self._keeper.write(Change("forget", users=users), key)
+        return found
+
+    def _current(self) -> State:
+        if self._keeper.live:
+            self.refresh()
+        return self.state
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the model to a new or empty folder, or over another model. Nothing that others wrote there is lost."""
+        self._keeper.save(Path(folder))
+
+    def refresh(self) -> bool:
+        """Take in what others have written to this model's folder, a refit too. Cheap when there is nothing."""
+        return self._keeper.refresh()
+
+    def compact(self, keep: str | timedelta | None = None) -> None:
+        """Save, and delete the journal's entries that are older than `keep`, two days by default."""
+        self._keeper.compact(KEEP if keep is None else as_duration(keep))
+
+    def replace_scorer(self, scorer: Scorer) -> None:
+        """Go on with a retrained scorer for the same `state.items`. The next save treats it as a refit."""
+        old = self.state
+        recipe = msgspec.structs.replace(old.recipe, fit_id=secrets.token_hex(8))
+        self._keeper.detach(State(recipe, scorer, old.catalogue, old.histories, old.marks))
+
+    def item_table(self, items: Any = None, domain: str | None = None) -> pl.DataFrame:
+        """The columns of `items`, in that order, or of all that aren't removed."""
+        state = self.state
+        with state.gate:
+            catalogue = state.catalogue
+            if items is None:
+                rows = np.setdiff1d(catalogue.order, catalogue.rows(state.marks.removed), assume_unique=True)
+                rows = rows if domain is None else rows[catalogue.domain[rows] == catalogue.domain_number(domain)]
+            else:
+                rows = np.array([catalogue.require(item, domain) for item in as_list(items)], np.int32)
+            return catalogue.columns.rows(rows).select(catalogue.columns.names)
+
+    def titles(self, items: Any, domain: str | None = None) -> list[str]:
+        """A line to show for each item: the start of its first text column, or "" if it has no text."""
+        state = self.state
+        with state.gate:
+            rows = np.array([state.catalogue.require(item, domain) for item in as_list(items)], np.int32)
+            table, titles = state.catalogue.columns.rows(rows), []
+        for row in table.iter_rows(named=True):
+            names: Any = in_domain(state.recipe.data.text, row["domain"])
+            first = next((row.get(name) for name in listed(names)), None)
+            title = " ".join((first if first and isinstance(first, str) else row[TEXT] or "").split())
+            titles.append(title if len(title) <= LONGEST_TITLE else f"{title[: LONGEST_TITLE - 1]}…")
+        return titles
+
+    def history(self, user: Any, domain: str | None = None) -> pl.DataFrame:
+        """A user's items from oldest to newest, with summed weights and last times. Empty for an unknown user."""
+        state = self.state
+        with state.gate:
+            catalogue, histories = state.catalogue, state.histories
+            number = histories.numbers.get(stored_user(state, user, domain))
+            records = histories.base.pool[:0] if number is None else histories.of_user(number)
+            keys = pl.DataFrame(
+                [catalogue.key(row) for row in catalogue.lead[records["item"]]], NO_ITEMS.schema, orient="row"
+            )
+            times = pl.Series(records["time"].copy()).cast(
+                pl.Datetime("ns", "UTC") if state.recipe.calendar else pl.Int64
+            )
+            return keys.with_columns(weight=pl.Series(records["weight"].copy()), time=times)
+
+    def info(self) -> dict[str, Any]:
+        """What the model holds and how it was fitted, as plain values."""
+        state = self.state
+        with state.gate:
+            recipe, catalogue, histories = state.recipe, state.catalogue, state.histories
+            counts = {"items": np.ones(len(catalogue), bool), "new": catalogue.fresh[catalogue.unit]}
+            counts["hidden"] = ~shown(state)
+            present = np.ones(len(catalogue), bool)
+            present[(removed := catalogue.rows(state.marks.removed))[removed >= 0]] = False
+            return {
+                "model": recipe.options.model,
+                "variant": state.scorer.variant,
+                "format": FORMAT,
+                "fitted": _moment(recipe.read_at),
+                "latest_event": _moment(state.items.activity.now) if recipe.calendar else None,
+                "users": len(histories.users) - histories.users.series.null_count(),
+                "interactions": int(histories.lengths(slice(None)).sum()),
+                "forgotten": sum(map(len, state.marks.forgotten.values())),
+                "domains": {
+                    domain: {
+                        name: int((rows & present)[catalogue.domain == number].sum()) for name, rows in counts.items()
+                    }
+                    for number, domain in enumerate(recipe.domains)
+                },
+                "options": recipe.options.to_dict() | recipe.live.to_dict() | {"text": recipe.data.to_dict()["text"]},
+                "settings": dict(recipe.settings),
+            }
+
+    def __repr__(self) -> str:
+        state = self.state
+        sizes = f"{len(state.catalogue):,} items in {', '.join(state.recipe.domains)}"
+        return f"<Recommender {state.recipe.options.model}: {len(state.histories.users):,} users, {sizes}>"
+
+
+def _rows(source: Any) -> Any:
+    """One row may come as a plain mapping; any other mapping has sources by domain."""
+    plain = isinstance(source, Mapping) and any(name in source for name in ("item", "user"))
+    return (
+        [dict(source)] if plain and not any(isinstance(source.get(name), list) for name in ("item", "user")) else source
+    )
+
+
+def _moment(nanoseconds: int) -> str:
+    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=nanoseconds // SECOND)).isoformat()
+
+
+def load(
+    folder: str | PathLike[str],
+    *,
+    model: type[Scorer] | None = None,
+    encoder: Encoder | None = None,
+    live: bool = False,
+) -> Recommender:
+    """Open a saved model, with everything that has been journalled since.
+
+    `model` and `encoder` are your own, if it was fitted with them. With `live`, each write is on disk when it returns.
+    """
+    return Recommender(Keeper.open(Path(folder), model, encoder, live))

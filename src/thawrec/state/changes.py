@@ -1,0 +1,81 @@
+"""Writes as data, so that the same one can be applied, journalled and replayed; and those that outlast a fit."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import msgspec
+import polars as pl
+
+from thawrec.data.tables import EVENT_SCHEMA
+from thawrec.state.columns import KEY
+
+NO_ITEMS = pl.DataFrame(schema=dict.fromkeys(KEY, pl.String))
+NO_EVENTS = EVENT_SCHEMA.to_frame()
+Kind = Literal["add", "hide", "unhide", "remove", "forget"]
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    kind: Kind
+    items: pl.DataFrame = field(default_factory=lambda: NO_ITEMS)
+    events: pl.DataFrame = field(default_factory=lambda: NO_EVENTS)
+    users: tuple[str, ...] = ()  # to forget; such a change is never journalled
+    stamp: int = field(default_factory=time.time_ns)  # the computer's clock when it was asked for
+
+
+def _digest(salt: str, user: str) -> str:
+    return hashlib.blake2b(f"{salt}{user}".encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+class Marks(msgspec.Struct):
+    """What a refit into the same folder inherits."""
+
+    hidden: set[tuple[str, str]] = set()
+    removed: set[tuple[str, str]] = set()
+    forgotten: dict[str, dict[str, int]] = {}
+
+    def take(self, change: Change) -> None:
+        if change.kind == "add" and not self.removed:
+            return
+        keys = set(change.items.select(KEY).iter_rows())
+        if change.kind == "add":
+            self.removed -= keys
+        elif change.kind == "remove":
+            self.removed |= keys
+        elif change.kind == "hide":
+            self.hidden |= keys
+        elif change.kind == "unhide":
+            self.hidden -= keys
+        for user in change.users:
+            salt = next(iter(self.forgotten), None) or secrets.token_hex(16)
+            self.forgotten.setdefault(salt, {})[_digest(salt, user)] = change.stamp
+
+    @property
+    def last_forget(self) -> int:
+        return max((max(times.values()) for times in self.forgotten.values()), default=0)
+
+    def forgotten_among(self, users: Iterable[str], after: int = 0) -> dict[str, int]:
+        """Those of `users` who were forgotten later than `after`, and when."""
+        found: dict[str, int] = {}
+        for user in users if self.last_forget > after else ():
+            when = max(times.get(_digest(salt, user), 0) for salt, times in self.forgotten.items())
+            if when > after:
+                found[user] = when
+        return found
+
+    def scrubbed(self, change: Change) -> Change:
+        """`change` without the events of the users who were forgotten after it; itself if there are none."""
+        gone = self.forgotten_among(change.events["user"].unique(), change.stamp - 1)
+        return replace(change, events=change.events.filter(~pl.col("user").is_in(list(gone)))) if gone else change
+
+    def forgets_beyond(self, other: "Marks") -> "Marks":
+        """The forgets that `other` doesn't know."""
+        news = {
+            salt: {user: when for user, when in times.items() if when > other.forgotten.get(salt, {}).get(user, 0)}
+            for salt, times in self.forgotten.items()
+        }
+        return Marks(forgotten={salt: times for salt, times in news.items() if times})

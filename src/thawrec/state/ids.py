@@ -1,0 +1,38 @@
+"""Ids by number."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from thawrec.arrays import Array, grown
+
+MOST_CHUNKS = 64  # polars appends without copying, but each piece slows look-ups a little
+
+
+class Ids:
+    """A list of ids that only grows. Python strings are made on first use, so that a large model opens quickly."""
+
+    def __init__(self, series: pl.Series) -> None:
+        self.series, self._count = series, len(series)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def names(self) -> Array:
+        """An object array, which may be longer than `len`."""
+        return np.array(self.series.to_list(), object)
+
+    def extend(self, ids: pl.Series) -> None:
+        known, self._count = len(self), len(self) + len(ids)
+        if "names" in self.__dict__:
+            self.names = grown(self.names, len(self))
+            self.names[known : len(self)] = ids.to_list()
+        self.series = pl.concat([self.series, ids], rechunk=self.series.n_chunks() > MOST_CHUNKS)
+
+    def erase(self, number: int) -> None:
+        """Leave a gap, so that the others keep their numbers."""
+        self.series = self.series.clone().scatter(number, None)
+        if "names" in self.__dict__:
+            self.names[number] = None

@@ -1,0 +1,235 @@
+"""Everything that a model knows, and the one way to change it: `plan` and `embed`, which are pure, then `commit`."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from thawrec.arrays import Array
+from thawrec.data.dataset import strength
+from thawrec.data.reading import with_text
+from thawrec.data.table import stack
+from thawrec.data.tables import FOREVER, PUBLISHED, TEXT, VECTOR
+from thawrec.errors import InputError
+from thawrec.models.baselines import Popular
+from thawrec.models.scorer import Scorer
+from thawrec.state.catalogue import Catalogue
+from thawrec.state.changes import Change, Marks
+from thawrec.state.clock import DAY, happening_at
+from thawrec.state.columns import KEY, LISTED
+from thawrec.state.gate import Gate
+from thawrec.state.groups import Groups
+from thawrec.state.histories import Histories, as_records
+from thawrec.state.recipe import Recipe
+from thawrec.text.corpus import Texts
+
+
+@dataclass(frozen=True)
+class ItemPlan:
+    values: pl.DataFrame  # whole rows, sorted
+    rows: Array
+    units: Array
+    leading: Array  # which of them stand for their unit
+    retexted: Array  # the places in `values` of the leading ones that are new or whose text changed, by unit
+    columns: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Plan:
+    change: Change
+    items: ItemPlan | None = None
+
+    @property
+    def wording(self) -> pl.DataFrame:
+        """The texts, and any vectors, that have to be embedded."""
+        if self.items is None:
+            return pl.DataFrame()
+        return self.items.values.select(pl.selectors.by_name(TEXT, VECTOR, require_all=False))[self.items.retexted]
+
+
+class State:
+    """Readers hold `gate`. One thread at a time may plan and commit."""
+
+    def __init__(
+        self, recipe: Recipe, scorer: Scorer, catalogue: Catalogue, histories: Histories, marks: Marks
+    ) -> None:
+        self.recipe, self.scorer, self.marks = recipe, scorer, marks
+        self.catalogue, self.histories, self.items = catalogue, histories, scorer.items
+        self.popular = Popular(self.items, None, {}, {})
+        self.gate, self.revision = Gate(), 0  # the count of changes
+        self.cache: dict[Any, Any] = {}  # whatever readers derive from the catalogue; emptied when that changes
+        self._groups = Groups(catalogue, recipe.live.group)
+        self._wall = recipe.live.clock == "wall"
+
+    def now(self, stamp: int | None = None) -> int:
+        """The latest event's time; for a running system, the computer's time (or `stamp`) if that is later."""
+        latest = self.items.activity.now
+        return max(latest, stamp or time.time_ns()) if self._wall else latest
+
+    def apply(self, change: Change, texts: Texts | None = None) -> None:
+        """`texts`, if given, were embedded for this change on an equal state."""
+        plan = self.plan(change)
+        self.commit(plan, texts or self.embed(plan))
+
+    def embed(self, plan: Plan) -> Texts | None:
+        """The slow step. It reads nothing that changes, so it needs no lock."""
+        return self.items.corpus.embed(wording) if len(wording := plan.wording) else None
+
+    def plan(self, change: Change) -> Plan:
+        """Check a change and work out what it does."""
+        if change.kind != "add":
+            return Plan(change)
+        given = change.items.with_columns(pl.lit(True).alias(LISTED))
+        named = change.events.select(KEY)
+        for domain in {*given["domain"].unique(), *named["domain"].unique()}:
+            self.catalogue.domain_number(domain)
+        if (unlisted := self.catalogue.rows(named.iter_rows()) < 0).any():
+            named = named.filter(unlisted).unique().join(given, on=KEY, how="anti")
+            given = stack([given, named]) if len(given) else named
+        return Plan(change, self._plan_items(given) if len(given) else None)
+
+    def _plan_items(self, given: pl.DataFrame) -> ItemPlan:
+        catalogue = self.catalogue
+        rows = catalogue.rows(given.select(KEY).iter_rows())
+        values = catalogue.columns.updated(given, np.unique(rows[rows >= 0])).sort(KEY)
+        rows = catalogue.rows(values.select(KEY).iter_rows())
+        known = rows >= 0
+        rows[~known] = len(catalogue) + np.arange((~known).sum())
+        values, changed = self._with_text(values, rows, known, TEXT in given.columns)
+        units = self._groups.place(values, rows)
+        founding = np.flatnonzero(units >= len(catalogue.lead))
+        founding = founding[np.unique(units[founding], return_index=True)[1]]
+        leading = np.concatenate([catalogue.lead, rows[founding]])[units] == rows
+        changed[founding] = True
+        retexted = np.flatnonzero(leading & changed)
+        retexted = retexted[np.argsort(units[retexted])]
+        return ItemPlan(values, rows, units, leading, retexted, catalogue.columns.extended(values))
+
+    def _with_text(self, values: pl.DataFrame, rows: Array, known: Array, sent: bool) -> tuple[pl.DataFrame, Array]:
+        """`values` with their TEXT, and whose text or vector is new."""
+        old, changed = self.catalogue.columns.rows(rows[known]), ~known
+        if sent:
+            values = values.with_columns(pl.col(TEXT).fill_null(""))
+        else:
+            text = with_text(values, self.recipe.data)[TEXT]
+            if len(old):  # where the text columns say what they did, the text stays, even if it came ready-made
+                same = text.filter(known) == with_text(old, self.recipe.data)[TEXT]
+                text = text.scatter(np.flatnonzero(known)[same.to_numpy()], old[TEXT].filter(same))
+            values = values.with_columns(text)
+        changed[known] = (values[TEXT].filter(known) != old[TEXT]).to_numpy()
+        if VECTOR in values.columns:
+            changed |= values[VECTOR].is_not_null().to_numpy()
+        return values, changed
+
+    def commit(self, plan: Plan, texts: Texts | None) -> None:
+        change = plan.change
+        events = self._timed(change)
+        with self.gate.closed():
+            self.revision += 1
+            if plan.items or len(change.items):
+                self.cache.clear()
+            self.marks.take(change)
+            if plan.items:
+                self._commit_items(plan.items, events, change.stamp)
+            if plan.items and texts:
+                self._commit_texts(plan.items, texts)
+            if len(events):
+                self._commit_events(events)
+            for user in change.users:
+                self._erase(user)
+
+    def _timed(self, change: Change) -> pl.DataFrame:
+        """Events without a time, or from the future, happen now: one bad time must not stop the clock."""
+        events, latest = change.events, self.items.activity.now
+        if not self.recipe.calendar or not len(events):
+            return events
+        # A log that runs in the future, as generated ones may, has no limit to go by.
+        limit = FOREVER if latest > change.stamp + DAY else max(latest, change.stamp)
+        times = events["time"]
+        if not times.null_count() and not (times > limit).any():
+            return events
+        now = max(self.now(change.stamp), int(times.filter(times <= limit).to_numpy().max(initial=latest)))
+        return happening_at(events, (pl.col("time") > limit).fill_null(True), now)
+
+    def _commit_items(self, plan: ItemPlan, events: pl.DataFrame, stamp: int) -> None:
+        catalogue, items, values = self.catalogue, self.items, plan.values
+        new = plan.rows >= len(catalogue)
+        founding = plan.retexted[plan.units[plan.retexted] >= len(catalogue.lead)]
+        self._groups.remember(values, plan.units)
+        if new.any():
+            catalogue.extend(values.select(KEY).filter(new))
+        catalogue.assign(plan.rows, plan.units, plan.rows[founding])
+        catalogue.columns.put(plan.rows, plan.columns)
+        items.domain = np.concatenate([items.domain[: len(items)], catalogue.domain[plan.rows[founding]]])
+        born = np.full(len(values), FOREVER)
+        if self.recipe.calendar:
+            born[founding] = self._first_sight(values[founding], events, stamp)
+            if PUBLISHED in values.columns:
+                published = values[PUBLISHED].cast(pl.Int64).fill_null(FOREVER).to_numpy()
+                born = np.where(published == FOREVER, born, published)
+        items.activity.put(plan.units[plan.leading], born[plan.leading])
+
+    def _commit_texts(self, plan: ItemPlan, texts: Texts) -> None:
+        corpus, units = self.items.corpus, plan.units[plan.retexted]
+        if self.recipe.data.vector_column:  # an update without a vector keeps the old one
+            kept = ~texts.frozen.any(axis=1) & (units < len(corpus))
+            texts = Texts(texts.words, texts.frozen.copy())
+            texts.frozen[kept] = corpus.frozen[units[kept]]
+        corpus.put(units, texts)
+        self.scorer.add_items(units, plan.values[TEXT].gather(plan.retexted))
+
+    def _first_sight(self, new: pl.DataFrame, events: pl.DataFrame, stamp: int) -> Array | int:
+        if not len(events):
+            return self.now(stamp)
+        firsts = new.select(KEY).join(events.group_by(KEY).agg(pl.min("time")), KEY, "left", maintain_order="left")
+        return firsts["time"].fill_null(max(self.now(stamp), int(events["time"].to_numpy().max()))).to_numpy()
+
+    def _commit_events(self, events: pl.DataFrame) -> None:
+        units = self.catalogue.unit[self.catalogue.rows(events.select(KEY).iter_rows())]
+        columns = (events[name].fill_null(0).to_numpy() for name in ("weight", "time", "seen_until"))
+        self._record(events["user"], as_records(units, *columns), events["time"].is_null().to_numpy())
+
+    def _record(self, users: pl.Series, records: Array, untimed: Array) -> None:
+        before, after = self.histories.add(self.histories.enrol(users), records, untimed)
+        self._count(before, -1)
+        self._count(after, 1)
+        if self.recipe.calendar:
+            self.items.activity.advance(int(records["time"].max()))
+
+    def _count(self, records: Array, sign: int) -> None:
+        if len(records):
+            self.items.activity.record(records["item"], sign * strength(records["weight"]), records["time"])
+
+    def _erase(self, user: str, keep_after: int = FOREVER) -> None:
+        if (number := self.histories.numbers.get(user)) is None:
+            return
+        records = self.histories.erase(user)
+        self._count(records, -1)
+        if number < self.histories.users_at_fit:
+            self.scorer.forget_user(number)
+        if len(kept := records[records["time"] > keep_after]):
+            self._record(pl.Series([user] * len(kept)), kept, np.zeros(len(kept), bool))
+
+    def inherit(self, marks: Marks) -> None:
+        """Take over the hides, removals and forgets of the model that this one replaces."""
+        forgets = marks.forgets_beyond(self.marks)
+        gone = forgets.forgotten_among(self.histories.users.series.drop_nulls())
+        removed = list(marks.removed)
+        rows = self.catalogue.rows(removed)
+        # An item table that lists a removed item again brings it back; old events that name it don't.
+        relisted = rows[rows >= 0][self.catalogue.columns.rows(rows[rows >= 0])[LISTED].is_not_null().to_numpy()]
+        with self.gate.closed():
+            self.revision += 1
+            self.cache.clear()
+            self.marks.hidden |= marks.hidden
+            self.marks.removed |= set(removed) - set(map(self.catalogue.key, relisted))
+            for salt, times in forgets.forgotten.items():
+                self.marks.forgotten.setdefault(salt, {}).update(times)
+            for user, when in gone.items():  # what someone did after coming back is theirs to keep
+                self._erase(user, when if self._wall else FOREVER)
+
+    def check_calendar(self, feature: str) -> None:
+        if not self.recipe.calendar:
+            raise InputError(f"{feature} needs calendar times, and this model was fitted on events without them.")

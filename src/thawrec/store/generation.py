@@ -1,0 +1,126 @@
+"""A generation: the whole state of a model at one journal position, in a folder that never changes."""
+
+import io
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+from safetensors import SafetensorError
+
+from thawrec.arrays import Array, prefixed, under
+from thawrec.errors import InputError
+from thawrec.models.activity import Activity
+from thawrec.models.scorer import Items
+from thawrec.state.catalogue import Catalogue
+from thawrec.state.changes import Marks
+from thawrec.state.histories import Histories
+from thawrec.state.recipe import Recipe, encoder_for, scorer_class
+from thawrec.state.state import State
+from thawrec.store.files import StoreError, arrays_in, damaged, fingerprint, mapped, sync, write_arrays
+from thawrec.text.corpus import Corpus
+from thawrec.text.encoders import Encoder
+
+FORMAT = 1
+MANIFEST, MARKS, FITTED, STATE = "manifest.json", "marks.json", "fitted.safetensors", "state.safetensors"
+USERS, ITEMS = "users.parquet", "items.parquet"
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    journal_position: int
+    includes: dict[str, int]  # how far this state has followed each journal, by the journal's id
+    recipe: Recipe
+    files: dict[str, str]  # fingerprints
+
+
+def newer_format(folder: Path, version: object) -> StoreError:
+    return StoreError(
+        f"The model in {folder} has format version {version}, and this thawrec reads {FORMAT}. Upgrade it."
+    )
+
+
+class Generation:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def manifest(self) -> Manifest:
+        try:
+            content = msgspec.json.decode((self.path / MANIFEST).read_bytes(), type=dict)
+            if content.get("format", FORMAT) != FORMAT:
+                raise newer_format(self.path.parent, content["format"])
+            return msgspec.convert(content, Manifest)
+        except (FileNotFoundError, msgspec.MsgspecError, UnicodeError) as error:
+            raise damaged(self.path.parent, f"{MANIFEST}: {error}") from None
+
+    def _open(self, manifest: Manifest, name: str) -> Array:
+        with suppress(FileNotFoundError, ValueError):  # an empty file can't be mapped
+            if fingerprint(data := mapped(self.path / name)) == manifest.files.get(name):
+                return data
+        raise damaged(self.path.parent, f"{self.path.name}/{name} is missing or not as it was written")
+
+    def marks(self, manifest: Manifest) -> Marks:
+        return msgspec.json.decode(self._open(manifest, MARKS).tobytes(), type=Marks)
+
+    def read(self, manifest: Manifest, model: Any, encoder: Encoder | None) -> State:
+        recipe = manifest.recipe
+        if recipe.own_model and model is None:
+            name = recipe.options.model
+            raise InputError(
+                f"This model needs your scorer {name}. In Python, pass it: thawrec.load(..., model={name})."
+            )
+        if model is not None and not recipe.own_model and model != recipe.options.model:
+            raise InputError(f"This model was fitted as {recipe.options.model!r}, so it can't be loaded as {model!r}.")
+        scorer = scorer_class(model or recipe.options.model)
+        fitted, state = (arrays_in(self._open(manifest, name)) for name in (FITTED, STATE))
+        table, arrays = self._open(manifest, ITEMS), under("catalogue", state)
+        ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"]
+        catalogue = Catalogue(recipe.domains, ids, arrays, lambda: _table(table))
+        corpus = Corpus(under("corpus", fitted), under("corpus", state), encoder_for(recipe, encoder))
+        items = Items(catalogue.domain[catalogue.lead], corpus, Activity(under("activity", state)))
+        histories = Histories(_table(self._open(manifest, USERS))["user"], under("histories", state))
+        settings = scorer.Settings.pick(recipe.settings)
+        fit = scorer(items, settings, under("scorer", fitted), under("scorer", state))
+        return State(recipe, fit, catalogue, histories, self.marks(manifest))
+
+    def write(self, state: State, position: int, includes: dict[str, int], previous: "Generation | None") -> None:
+        shutil.rmtree(self.path, ignore_errors=True)  # left by a save that was killed
+        self.path.mkdir()
+        try:
+            self._write_files(state, previous)
+            files = {file.name: fingerprint(mapped(file)) for file in sorted(self.path.iterdir())}
+            manifest = Manifest(FORMAT, position, includes, state.recipe, files)
+            (self.path / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+            for path in (*self.path.iterdir(), self.path, self.path.parent):
+                sync(path)
+        except BaseException as error:
+            shutil.rmtree(self.path, ignore_errors=True)
+            if isinstance(error, OSError | SafetensorError | pl.exceptions.PolarsError):
+                raise StoreError(f"Can't write the model to {self.path.parent}: {error}") from None
+            raise
+
+    def _write_files(self, state: State, previous: "Generation | None") -> None:
+        items = state.items
+        if not (previous and self._link_fitted(state, previous)):
+            fitted = prefixed("corpus", items.corpus.fitted) | prefixed("scorer", state.scorer.fitted)
+            write_arrays(self.path / FITTED, fitted)
+        changing = prefixed("corpus", items.corpus.added()) | prefixed("scorer", state.scorer.added_arrays())
+        changing |= prefixed("catalogue", state.catalogue.arrays()) | prefixed("histories", state.histories.arrays())
+        write_arrays(self.path / STATE, changing | prefixed("activity", items.activity.arrays()))
+        state.catalogue.columns.rows().write_parquet(self.path / ITEMS)
+        state.histories.users.series.to_frame("user").write_parquet(self.path / USERS)
+        (self.path / MARKS).write_bytes(msgspec.json.encode(state.marks, order="sorted"))
+
+    def _link_fitted(self, state: State, previous: "Generation") -> bool:
+        with suppress(OSError, StoreError):  # no hard links here, or nothing sound to link to: write it again
+            if (manifest := previous.manifest()).recipe.fit_id == state.recipe.fit_id:
+                previous._open(manifest, FITTED)
+                (self.path / FITTED).hardlink_to(previous.path / FITTED)
+                return True
+        return False
+
+
+def _table(data: Array) -> pl.DataFrame:
+    return pl.read_parquet(io.BytesIO(data.data))
