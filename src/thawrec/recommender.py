@@ -19,7 +19,6 @@ from thawrec.errors import InputError
 from thawrec.models.scorer import Scorer
 from thawrec.progress import note
 from thawrec.ranking.questions import Questions, stored_user
-from thawrec.ranking.request import shown
 from thawrec.state.catalogue import as_list
 from thawrec.state.changes import NO_EVENTS, NO_ITEMS, Change, Kind
 from thawrec.state.state import State
@@ -99,11 +98,10 @@ class Recommender(Questions):
     def _mark(self, kind: Kind, items: Any, domain: str | None, key: str | None) -> None:
         state = self._current()
         with state.gate:
-            references = [
-                item if isinstance(item, tuple | list | Mapping) else (domain, item) for item in as_list(items)
-            ]
+            items = state.catalogue.several(items)
+            references = [item if isinstance(item, tuple | list | Mapping) else (domain, item) for item in items]
             rows = [state.catalogue.find(reference, domain) for reference in references]
-            if lacking := [item for item, row in zip(as_list(items), rows, strict=True) if row < 0]:
+            if lacking := [item for item, row in zip(items, rows, strict=True) if row < 0]:
                 raise InputError(f"Unknown item {', '.join(map(repr, lacking[:5]))}. Nothing was changed.")
             keys = pl.DataFrame([state.catalogue.key(row) for row in rows], NO_ITEMS.schema, orient="row")
         self._keeper.write(Change(kind, keys), key)
@@ -152,15 +150,16 @@ class Recommender(Questions):
                 rows = np.setdiff1d(catalogue.order, catalogue.rows(state.marks.removed), assume_unique=True)
                 rows = rows if domain is None else rows[catalogue.domain[rows] == catalogue.domain_number(domain)]
             else:
-                rows = np.array([catalogue.require(item, domain) for item in as_list(items)], np.int32)
+                rows = np.array([catalogue.require(item, domain) for item in catalogue.several(items)], np.int32)
             return catalogue.columns.rows(rows).select(catalogue.columns.names)
 
     def titles(self, items: Any, domain: str | None = None) -> list[str]:
         """A line to show for each item: the start of its first text column, or "" if it has no text."""
         state = self.state
         with state.gate:
-            rows = np.array([state.catalogue.require(item, domain) for item in as_list(items)], np.int32)
-            table, titles = state.catalogue.columns.rows(rows), []
+            catalogue = state.catalogue
+            rows = np.array([catalogue.require(item, domain) for item in catalogue.several(items)], np.int32)
+            table, titles = catalogue.columns.rows(rows), []
         for row in table.iter_rows(named=True):
             names: Any = in_domain(state.recipe.data.text, row["domain"])
             first = next((row.get(name) for name in listed(names)), None)
@@ -189,7 +188,7 @@ class Recommender(Questions):
         with state.gate:
             recipe, catalogue, histories = state.recipe, state.catalogue, state.histories
             counts = {"items": np.ones(len(catalogue), bool), "new": catalogue.fresh[catalogue.unit]}
-            counts["hidden"] = ~shown(state)
+            counts["hidden"] = ~state.shown
             present = np.ones(len(catalogue), bool)
             present[(removed := catalogue.rows(state.marks.removed))[removed >= 0]] = False
             return {

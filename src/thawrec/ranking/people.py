@@ -8,17 +8,15 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.data.feedback import rate
 from thawrec.data.ids import as_id
-from thawrec.data.tables import NEVER
 from thawrec.data.times import as_time
 from thawrec.errors import unknown
 from thawrec.models.scorer import Queries
 from thawrec.ranking.kernels import gather
 from thawrec.ranking.request import NO_UNITS
-from thawrec.state.catalogue import as_list
 from thawrec.state.histories import NO_RECORDS, RECORD, merged
 from thawrec.state.state import State
 
-_EVENT_KEYS = ("item", "domain", "time", "type", "rating", "weight")
+_EVENT_KEYS = ("item", "domain", "time", "type", "rating", "weight", "user")
 
 
 class Batch(NamedTuple):
@@ -66,32 +64,40 @@ def person(state: State, user: str | None, history: Any, prefer: Any, now: int) 
         return known(state, (user,)), []
     number = -1 if user is None else state.histories.numbers.get(user, -1)
     own = state.histories.of_user(number) if number >= 0 else NO_RECORDS
+    records, skipped = _records(state, state.catalogue.several(history), prefer, now, own)
+    if len(own):
+        records = np.concatenate([own, records])
+    if len(set(records["item"].tolist())) < len(records) or (records["time"][1:] < records["time"][:-1]).any():
+        records = merged(np.zeros(len(records), np.int32), records)[1]
+    return someone(records, number if number < state.histories.users_at_fit else -1), skipped
+
+
+def _records(state: State, history: list[Any], prefer: Any, now: int, own: Array) -> tuple[Array, list[str]]:
     recipe, catalogue = state.recipe, state.catalogue
-    latest = now if recipe.calendar else int(own["time"].max(initial=0))
-    plain = rate(None, None, None, latest if recipe.calendar else None, recipe.data)
-    events, skipped, time = [], [], NEVER
-    # From the newest back: an event without a time is no later than the next one.
-    for event in reversed(as_list(history)):
-        row, time = catalogue.find(event, prefer), latest if time == NEVER else time
-        weight, _, seen_until = plain
-        if isinstance(event, Mapping):
+    moment = now if recipe.calendar else None  # where the cooldown of an event without a time starts
+    plain, latest = rate(None, None, None, moment, recipe.data), state.items.activity.now
+    events, skipped = [], []
+    for event in history:
+        row, time, (weight, _, seen_until) = catalogue.find(event, prefer), None, plain
+        if not isinstance(event, str) and isinstance(event, Mapping):
             for key in event.keys() - _EVENT_KEYS:
                 raise unknown("history key", key, _EVENT_KEYS)
             domain = catalogue.key(row)[0] if row >= 0 else None
             if event.get("time") is not None:
                 time = as_time(event["time"], recipe.data, recipe.calendar, domain)
+                latest = max(latest, time)
             signals = (event.get("type"), event.get("rating"), event.get("weight"))
-            weight, _, seen_until = rate(*signals, time if recipe.calendar else None, recipe.data, domain)
+            weight, _, seen_until = rate(
+                *signals, moment if time is None or moment is None else time, recipe.data, domain
+            )
         if row < 0:
             skipped.append(id_in(event))
         else:
-            events.append((catalogue.unit[row], weight, time, seen_until))
-    records = np.array(events[::-1], RECORD)
-    if len(own):
-        records = np.concatenate([own, records])
-    if len(set(records["item"].tolist())) < len(records) or (records["time"][1:] < records["time"][:-1]).any():
-        records = merged(np.zeros(len(records), np.int32), records)[1]
-    return someone(records, number if number < state.histories.users_at_fit else -1), skipped[::-1]
+            events.append([catalogue.unit[row], weight, time, seen_until])
+    latest = max(latest, int(own["time"][-1])) if len(own) else latest
+    for event in reversed(events):  # one without a time is as late as the next, or else the newest of all
+        latest = event[2] = latest if event[2] is None else event[2]
+    return np.array(list(map(tuple, events)), RECORD), skipped
 
 
 def id_in(reference: Any) -> str:

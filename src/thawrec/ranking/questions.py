@@ -17,7 +17,7 @@ from thawrec.ranking.likeness import Profile
 from thawrec.ranking.lists import DEPTH, bases, recommended, scored
 from thawrec.ranking.people import People, id_in, known, person
 from thawrec.ranking.reasons import because, reasons
-from thawrec.ranking.request import ListOptions, prepare, shown, whole
+from thawrec.ranking.request import ListOptions, prepare, whole
 from thawrec.ranking.results import BASES, POPULARITY, Explanation, Lists, Recommendations
 from thawrec.state.catalogue import as_list
 from thawrec.state.state import State
@@ -52,7 +52,7 @@ def _person(state: State, user: Any, history: Any, domain: Any, now: int) -> tup
 
 def _found(state: State, items: Any, domain: Any) -> tuple[Array, list[str]]:
     """The rows of the known ones among `items`, each once, and the ids of the rest."""
-    references = as_list(items)
+    references = state.catalogue.several(items)
     rows = [state.catalogue.find(reference, domain) for reference in references]
     skipped = [id_in(reference) for reference, row in zip(references, rows, strict=True) if row < 0]
     return np.array([row for row in dict.fromkeys(rows) if row >= 0], np.int32), skipped
@@ -117,6 +117,7 @@ class Questions:
         with state.gate:
             prepared = {state.revision: prepare(state, options)}
             request = prepared[state.revision]
+            state.catalogue.ids.names  # noqa: B018 (made under the gate, since results read it outside)
             if users is None:
                 keys = state.histories.users.series.drop_nulls().to_list()
                 names = _as_asked(state, keys, domain)
@@ -141,7 +142,13 @@ class Questions:
         return map_threads(work, parts, threads, "Recommending" if len(parts) > 100 else "")
 
     def rank(
-        self, user: Any, items: Any, *, history: Any = None, domain: str | None = None, explain: bool = False
+        self,
+        user: Any = None,
+        items: Any = (),
+        *,
+        history: Any = None,
+        domain: str | None = None,
+        explain: bool = False,
     ) -> Recommendations:
         """`items` in order of their scores, which are those of `recommend`. Seen items stay; hidden ones don't."""
         state = self.state
@@ -150,7 +157,7 @@ class Questions:
                 state.catalogue.domain_number(domain)
             name, people, skipped = _person(state, user, history, domain, state.now())
             rows, unknown = _found(state, items, domain)
-            lists = _scores(state, people, rows[shown(state)[rows]])
+            lists = _scores(state, people, rows[state.shown[rows]])
             order = np.lexsort((state.catalogue.place[lists.rows[0]], -lists.scores[0]))
             lists = Lists(lists.counts, *(matrix[:, order] for matrix in lists[1:]))
             return _result(state, name, people, lists, skipped + unknown, {"explain": explain})

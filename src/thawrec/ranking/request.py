@@ -121,7 +121,9 @@ def _view(state: State, rows: Array) -> View:
 
 
 def _named(catalogue: Catalogue, references: Any) -> Array:
-    return np.array([row for reference in as_list(references) for row in catalogue.matches(reference)], np.int32)
+    return np.array(
+        [row for reference in catalogue.several(references) for row in catalogue.matches(reference)], np.int32
+    )
 
 
 def _only(mask: Array, rows: Array) -> Array:
@@ -138,19 +140,8 @@ def _since(state: State, max_age: Any, now: int) -> int:
     return max(-((_duration(max_age) - now) // SECOND) * SECOND, NEVER)
 
 
-def shown(state: State) -> Array:
-    """The rows that are neither hidden nor removed."""
-
-    def make() -> Array:
-        mask, rows = np.ones(len(state.catalogue), bool), state.catalogue.rows(state.marks.hidden | state.marks.removed)
-        mask[rows[rows >= 0]] = False
-        return mask
-
-    return cached(state, "shown", make)
-
-
 def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
-    catalogue, rows = state.catalogue, shown(state).copy()
+    catalogue, rows = state.catalogue, state.shown.copy()
     if domains is not None:
         rows &= np.isin(catalogue.domain, [catalogue.domain_number(domain) for domain in as_list(domains)])
     if new_only:

@@ -76,6 +76,7 @@ class Recommendations(Sequence[Row | ExplainedRow]):
         because: list[str] | None = None,
     ) -> None:
         self._catalogue, self._users, self._lists, self._offset = catalogue, users, lists, offset
+        self._names = catalogue.ids.names
         self.skipped, self.because = list(skipped), because
 
     @cached_property
@@ -103,7 +104,7 @@ class Recommendations(Sequence[Row | ExplainedRow]):
     def items(self) -> list[str]:
         if self._draft:
             return [None] * len(self)  # type: ignore[list-item]
-        return self._catalogue.ids.names[self._lists.rows[self._used]].tolist()
+        return self._names[self._lists.rows[self._used]].tolist()
 
     @property
     def users(self) -> list[str | None]:

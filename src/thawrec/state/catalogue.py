@@ -85,6 +85,11 @@ class Catalogue:
         tables = self._rows.values() if domain is None else [self._rows[domain]]
         return [table[reference] for table in tables if reference in table]
 
+    def several(self, references: Any) -> list[Any]:
+        """As `as_list`, but a lone (domain, id) pair is one item."""
+        pair = isinstance(references, tuple) and len(references) == 2 and references[0] in self.domains
+        return [references] if pair and self.matches(references) else as_list(references)
+
     def find(self, reference: Any, prefer: Any = None) -> int:
         """The one row that `reference` means, or -1. An id that several domains have is taken to be in `prefer`."""
         rows = self.matches(reference)

@@ -85,9 +85,10 @@ class Columns:
     def extended(self, values: pl.DataFrame) -> pl.DataFrame:
         """What `put` takes. This is apart from it, so that a column of the wrong type changes nothing."""
         try:
-            return stack([self._frame, values.drop(VECTOR, strict=False)])
+            frame = stack([self._frame, values.drop(VECTOR, strict=False)])
         except pl.exceptions.PolarsError as error:
             raise InputError(f"The item columns don't go with those of the model: {error}") from None
+        return frame.rechunk() if max(frame.n_chunks("all")) > MOST_CHUNKS else frame
 
     def put(self, rows: Array, extended: pl.DataFrame) -> None:
         """`rows`, which are known or come next in number, are now the last ones of `extended`."""
@@ -95,5 +96,5 @@ class Columns:
         self._slots = grown(self._slots, self._count)
         self._slots[rows] = np.arange(len(extended) - len(rows), len(extended))
         self._frame = extended
-        if len(extended) > 2 * self._count or max(extended.n_chunks("all")) > MOST_CHUNKS:
+        if len(extended) > 2 * self._count:
             self._frame, self._slots = self.rows().rechunk(), np.arange(self._count)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,24 @@ class State:
         latest = self.items.activity.now
         return max(latest, stamp or time.time_ns()) if self._wall else latest
 
+    @cached_property
+    def shown(self) -> Array:
+        """Which rows are neither hidden nor removed."""
+        shown, rows = np.ones(len(self.catalogue), bool), self.catalogue.rows(self.marks.hidden | self.marks.removed)
+        shown[rows[rows >= 0]] = False
+        return shown
+
+    def _show(self, items: pl.DataFrame) -> None:
+        """Bring `shown`, and all that is derived from the catalogue, up to date for these items."""
+        self.cache.clear()
+        if "shown" in self.__dict__:
+            keys, marks = items.select(KEY).rows(), self.marks
+            rows, shown = self.catalogue.rows(keys), np.resize(self.shown, len(self.catalogue))
+            shown[rows[rows >= 0]] = np.array([key not in marks.hidden and key not in marks.removed for key in keys])[
+                rows >= 0
+            ]
+            self.shown = shown
+
     def apply(self, change: Change, texts: Texts | None = None) -> None:
         """`texts`, if given, were embedded for this change on an equal state."""
         plan = self.plan(change)
@@ -128,11 +147,11 @@ class State:
         events = self._timed(change)
         with self.gate.closed():
             self.revision += 1
-            if plan.items or len(change.items):
-                self.cache.clear()
             self.marks.take(change)
             if plan.items:
                 self._commit_items(plan.items, events, change.stamp)
+            if plan.items or len(change.items):
+                self._show(plan.items.values if plan.items else change.items)
             if plan.items and texts:
                 self._commit_texts(plan.items, texts)
             if len(events):
@@ -223,6 +242,7 @@ class State:
         with self.gate.closed():
             self.revision += 1
             self.cache.clear()
+            self.__dict__.pop("shown", None)
             self.marks.hidden |= marks.hidden
             self.marks.removed |= set(removed) - set(map(self.catalogue.key, relisted))
             for salt, times in forgets.forgotten.items():

@@ -81,7 +81,9 @@ class Journal:
         self.point(self.head._replace(position=position, debt=self.head.debt + cost))
 
     def entries(self, after: int) -> list[Entry]:
-        rows = self._sql("SELECT kind, stamp, items, events, texts FROM entries WHERE position > ?", [after])
+        rows = self._sql(
+            "SELECT kind, stamp, items, events, texts FROM entries WHERE position > ? ORDER BY position", [after]
+        )
         return [Entry(_unpacked(*row[:4]), _unpacked_texts(row[4])) for row in rows]
 
     def scrub(self, marks: Marks, users: Sequence[str] = ()) -> None:

@@ -41,7 +41,7 @@ class Keeper:
         self.state: State = state  # type: ignore[assignment]
         self.folder: Path | None = None
         self.live = False
-        self._own = (model, encoder)
+        self._own, self._fitted = (model, encoder), state.recipe.fit_id if state else None
         self._head: Head | None = None  # what `state` includes, besides `_pending`
         self._includes: dict[str, int] = {}
         self._pending: list[Change] = []
@@ -219,17 +219,25 @@ class Keeper:
             if self._head and not home:
                 self._includes = self._includes | {self._head.journal: self._head.position}
             with self._transaction(folder, create=True) as journal:
-                ours = home and (self._head is None or self._head.journal == journal.head.journal)
-                if joined := bool(ours and journal.head.generation):
+                if joined := bool(home and journal.head.generation and not self._takes_back(folder, journal)):
                     self._merge(folder, journal)
                 elif journal.head.generation:
                     self._replace(folder, journal)
                 self._checkpoint(folder, journal, bool(self._pending) or not joined, keep)
             self._pending = []
 
+    def _takes_back(self, folder: Path, journal: Journal) -> bool:
+        """Saving a model that was fitted here, and has nothing to add, over a later one can only mean: put it back."""
+        if self._pending or self._fitted != self.state.recipe.fit_id:
+            return False
+        return _generation(folder, journal.head.generation).manifest().recipe.fit_id != self._fitted
+
     def _merge(self, folder: Path, journal: Journal) -> None:
         """Add this process's changes to whatever the folder holds by now."""
+        fit_id = self.state.recipe.fit_id
         self._follow(folder, journal.head, self._behind(journal))
+        if self.state.recipe.fit_id != fit_id and not self.live:
+            note(f"{folder} was fitted again meanwhile. That model stays, with the changes made here added to it.")
         for change in self._pending:
             journal.append(change)
         if users := [user for change in self._pending for user in change.users]:
@@ -261,6 +269,7 @@ class Keeper:
         with self._lock:
             if self._head:
                 self._includes = self._includes | {self._head.journal: self._head.position}
+            self._fitted = state.recipe.fit_id
             self.state, self.folder, self.live, self._head, self._pending = state, None, False, None, []
 
 
