@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from thawrec.arrays import Array, offsets, spans
+from thawrec.arrays import Array, offsets
 from thawrec.data.tables import FOREVER, PUBLISHED, REVIEW, TEXT, Tables
 
 
@@ -79,54 +79,67 @@ def merge(events: Events) -> Events:
     """One row per (user, item), from rows in the order that they arrived. A dislike undoes the likes before it."""
     if not len(events):
         return events
+    rows = None  # in order of time
     if (events.time[1:] < events.time[:-1]).any():
         since = (events.time - events.time.min()).view(np.uint64)
-        events = events[_sort(since // np.gcd.reduce(since))[1]]
-    pairs, rows = _sort(events.user.astype(np.int64) * (int(events.item.max()) + 1) + events.item)
-    starts = np.flatnonzero(np.concatenate([[True], pairs[1:] != pairs[:-1]]))
-    sizes = np.diff(starts, append=len(rows))
-    last = rows[starts + sizes - 1]
+        since //= np.gcd.reduce(since)
+        rows = _order(since, rows)
+    rows = _order(events.user, rows)
+    events = Events(*(_take(getattr(events, field.name), rows) for field in fields(Events)))
 
     # Most pairs occur once, so only the repeated ones are summed, each into its last row.
-    repeated = sizes > 1
-    repeats, edges = events[rows[spans(starts[repeated], sizes[repeated])]], offsets(sizes[repeated])[:-1]
-    position = np.arange(len(repeats))
-    undone_before = np.maximum.reduceat(position * disliked(repeats.weight, repeats.seen_until), edges)
-    stands = position >= np.repeat(undone_before, sizes[repeated])
-    sums = {
-        "weight": np.add.reduceat(repeats.weight * stands, edges),
-        "count": np.add.reduceat(repeats.count, edges),
-        "goal": np.logical_or.reduceat(repeats.goal & stands, edges),
-        "seen_until": np.maximum.reduceat(repeats.seen_until, edges),
-    }
-    summed = {name: getattr(events, name).copy() for name in sums}
-    for name, values in sums.items():
-        summed[name][last[repeated]] = values
+    pairs = events.user.astype(np.int64)
+    pairs *= int(events.item.max()) + 1
+    pairs += events.item
+    rows = _order(pairs, None)
+    ordered = pairs[rows]
+    again = np.concatenate([[False], ordered[1:] == ordered[:-1], [False]])
+    rows = rows[again[1:] | again[:-1]]
+    if not len(rows):
+        return events
+    repeats, starts = events[rows], np.flatnonzero(np.diff(pairs[rows], prepend=-1))
+    sizes, position = np.diff(starts, append=len(rows)), np.arange(len(rows))
+    undone_before = np.maximum.reduceat(position * disliked(repeats.weight, repeats.seen_until), starts)
+    stands = position >= np.repeat(undone_before, sizes)
+    last = rows[starts + sizes - 1]
+    events.weight[last] = np.add.reduceat(repeats.weight * stands, starts)
+    events.count[last] = np.add.reduceat(repeats.count, starts)
+    events.goal[last] = np.logical_or.reduceat(repeats.goal & stands, starts)
+    events.seen_until[last] = np.maximum.reduceat(repeats.seen_until, starts)
+    kept = np.ones(len(events), bool)
+    kept[rows], kept[last] = False, True
+    return events[kept]
 
-    kept = np.zeros(len(events), bool)
-    kept[last] = True
-    rows = np.flatnonzero(kept)
-    return replace(events, **summed)[rows[_sort(events.user[rows])[1]]]
+
+def _take(values: Array, rows: Array) -> Array:
+    """`values` reordered. Many logs have one weight throughout, which needs no shuffling."""
+    return values.copy() if (values == values[0]).all() else values.take(rows)
 
 
-def _sort(keys: Array) -> tuple[Array, Array]:
-    """Non-negative keys in order, and their stable argsort."""
+def _order(keys: Array, rows: Array | None) -> Array:
+    """`rows`, or all rows, in the order of their non-negative `keys`. Ties keep their order."""
+    keys = keys if rows is None else keys.take(rows)
     shift = len(keys).bit_length()
     if int(keys.max()).bit_length() + shift > 63:
         order = np.argsort(keys, kind="stable")
-        return keys[order], order
-    packed = keys.astype(np.int64) << shift  # sorting key and position as one number is several times quicker
-    packed |= np.arange(len(keys))
-    packed.sort()
-    return packed >> shift, packed & ((1 << shift) - 1)
+    else:  # sorting key and position as one number is several times quicker
+        order = keys.astype(np.int64)
+        order <<= shift
+        order |= np.arange(len(keys), dtype=np.uint32)
+        order.sort()
+        order &= (1 << shift) - 1
+    return order if rows is None else rows.take(order)
 
 
-def _numbered(ids: pl.Series) -> tuple[pl.Series, Array]:
+def _coded(ids: str) -> pl.Expr:
+    return pl.col(ids).cast(pl.Categorical(pl.Categories.random())).to_physical()
+
+
+def _numbered(ids: pl.Series, coded: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct ids, sorted, and the position of each id among them."""
-    coded = ids.cast(pl.Categorical(pl.Categories.random()))
-    codes = coded.to_physical().to_numpy()
-    examples = np.full(int(codes.max(initial=0)) + 1, -1)
-    examples[codes] = np.arange(len(codes))
+    codes = coded.to_numpy()
+    examples = np.full(int(codes.max(initial=0)) + 1, -1, np.int32)
+    examples[codes] = np.arange(len(codes), dtype=np.int32)
     used = np.flatnonzero(examples >= 0)
     distinct = ids.gather(examples[used])
     order = distinct.arg_sort()
@@ -137,11 +150,12 @@ def _numbered(ids: pl.Series) -> tuple[pl.Series, Array]:
 
 def index(tables: Tables) -> Dataset:
     key, log = ["domain", "item"], tables.events
-    users, user = _numbered(log["user"])
-    ids, item = _numbered(log["item"])
+    coded = log.select(_coded("user"), _coded("item"))
+    users, user = _numbered(log["user"], coded["user"])
+    ids, item = _numbered(log["item"], coded["item"])
     domains = log["domain"].head(1)
     if len(log) and (log["domain"] != domains[0]).any():
-        domains, domain = _numbered(log["domain"])
+        domains, domain = _numbered(log["domain"], log.select(_coded("domain")).to_series())
         item = item + domain.astype(np.int64) * len(ids)
     used = np.zeros(len(domains) * len(ids), bool)
     used[item] = True

@@ -10,7 +10,7 @@ import polars as pl
 
 from thawrec.data.options import DataOptions, listed
 from thawrec.data.records import check_width
-from thawrec.data.table import MOST_CELL_BYTES, Part, Table
+from thawrec.data.table import MOST_CELL_BYTES, MOST_COLUMNS, Part, Table
 from thawrec.errors import InputError
 
 Judge = Callable[[Sequence[str]], int]  # how much some names look like the header of the wanted table; 0 for not at all
@@ -66,7 +66,7 @@ def read_delimited(data: bytes, name: str, encoding: str, options: DataOptions, 
 
 def header_row(rows: Sequence[Sequence[str]], judge: Judge) -> int | None:
     """Which of a file's first rows is its header: a title and export details may stand above it."""
-    scores = [judge(distinct(row)) for row in rows]
+    scores = [judge(distinct(row[:MOST_COLUMNS])) for row in rows]
     return scores.index(max(scores)) if any(scores) else None
 
 
@@ -75,7 +75,9 @@ def distinct(names: Sequence[str]) -> list[str]:
     taken: dict[str, None] = {}
     for number, name in enumerate(names, 1):
         name = re.sub(r":(token|float)(_seq)?$", "", name.strip()) or f"column {number}"
-        taken[name + "_" * next(count for count in range(number) if name + "_" * count not in taken)] = None
+        while name in taken:
+            name += f"_{number}"
+        taken[name] = None
     return list(taken)
 
 

@@ -1,6 +1,6 @@
 """How tables are read. docs/data.md explains each option."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
@@ -55,11 +55,11 @@ def in_domain(option: Mapping[str, T] | T | None, domain: str | None) -> T | Non
     return option.get(domain or "") if isinstance(option, Mapping) else option
 
 
-def listed(names: Names | None) -> list[str]:
+def listed(names: Sequence[str] | None) -> list[str]:
     """A list, which `--set` gives as text with commas."""
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
-    return names or []
+    return list(names or [])
 
 
 def given_names(option: Column) -> list[str]:

@@ -3,12 +3,13 @@
 import html
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from thawrec.data.names import TITLES, key, spelled
-from thawrec.data.options import DataOptions, Names, in_domain, listed
+from thawrec.data.options import DataOptions, in_domain, listed
 from thawrec.data.tables import TEXT
 
 MOST_CHARACTERS = 100_000  # of an item's text; the rest adds nothing that a model could use
@@ -80,7 +81,7 @@ def prose_columns(items: pl.DataFrame) -> list[str]:
     return [name for *_, name in sorted(ranked)] or sorted(others)
 
 
-def text_names(text: Names | None, columns: list[str]) -> list[str]:
+def text_names(text: Sequence[str] | None, columns: list[str]) -> list[str]:
     """The names in the option `text`, where a comma separates names unless a column has it."""
     names = [text] if isinstance(text, str) else text or []
     return [part for name in names for part in ([name] if name in columns else listed(name))]

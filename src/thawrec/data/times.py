@@ -52,7 +52,7 @@ def as_duration(value: str | timedelta) -> int:
 
 def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None = None) -> int:
     """One time, by the rules of `as_times`. The forms that programs send skip the cost of a column."""
-    unit = in_domain(options.time_unit, domain)
+    unit: Any = in_domain(options.time_unit, domain)
     if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:]+(\.\d{1,6})?(Z|[+-][\d:]+)?)?", value):
         with suppress(ValueError):
             value = datetime.fromisoformat(value)
@@ -149,6 +149,10 @@ def _from_numbers(
         if np.any(fraction):
             raise InputError(f"Column {whole.name!r} has small times with fractions. Set the option time_unit.")
         return whole, False
+    if billionths is None and unit is None:  # the usual case, in one pass
+        for usual in _UNITS.values():
+            if 10**18 // usual <= low <= high < 9 * 10**18 // usual:
+                return whole * usual, True
     scale: Any = _UNITS[unit] if unit else SECOND
     if unit is None and high >= 10**11:  # each value by its own size, since logs that were joined mix units
         scale = SECOND // 1000 ** np.searchsorted([10**11, 10**14, 10**17], values, side="right")
@@ -217,6 +221,8 @@ def _spelling(example: str, order: DateOrder | None) -> str | None:
 
     if len(example) > 80 or "%" in example:
         return None
+    if compact := re.fullmatch(r"\d{8}([T ])\d{6}(Z|[+-]\d{4})?", example):
+        return f"%Y%m%d{compact[1]}%H%M%S" + ("%#z" if compact[2] else "")
     spelling, named = _MONTH.subn("%B", _WEEKDAY.sub("%A", _CLOCK.sub(clock, example, 1)))
     if re.search(r"[a-z]", re.sub(r"%[.#]?\w|UTC|GMT|(?<=\d)(st|nd|rd|th|T)|\bat\b", "", spelling), re.I):
         return None

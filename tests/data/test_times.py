@@ -1,0 +1,124 @@
+from datetime import UTC, date, datetime, timedelta, timezone
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from thawrec.data.options import DataOptions
+from thawrec.data.reading import read_tables
+from thawrec.data.times import as_duration, as_time
+from thawrec.errors import InputError
+
+S = 10**9
+MIDNIGHT = int(datetime(2024, 3, 14, tzinfo=UTC).timestamp())
+T = MIDNIGHT + 18 * 3600 + 5 * 60
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (T, T * S),
+        (float(T), T * S),
+        (T * 1000 + 123, T * S + 123_000_000),
+        (T * 10**6 + 1, T * S + 1000),
+        (T * S + 1, T * S + 1),
+        (f"{T}.123456789", T * S + 123_456_789),
+        (f"{T},5", T * S + S // 2),
+        ("2024-03-14T18:05:00Z", T * S),
+        ("2024-03-14 18:05", T * S),
+        ("2024-03-14T20:05:00.123456789+02:00", T * S + 123_456_789),
+        ("2024-03-14 13:05:00-05", T * S),
+        ("2024-03-14 18:05:00 UTC", T * S),
+        ("2024-03-14 19:05:00 +0100", T * S),
+        ("20240314T180500Z", T * S),
+        ("2024/03/14 18:05:00", T * S),
+        ("14.03.2024 18:05", T * S),
+        ("14.03.24, 18:05", T * S),
+        ("3/14/2024 6:05 PM", T * S),
+        ("Thu, 14 Mar 2024 18:05:00 GMT", T * S),
+        ("Thu Mar 14 18:05:00 +0000 2024", T * S),
+        ("March 14th, 2024 at 6:05pm", T * S),
+        ("14-MAR-24", MIDNIGHT * S),
+        ("03 14, 2024", MIDNIGHT * S),
+        ("2024年3月14日", MIDNIGHT * S),
+        (20240314, MIDNIGHT * S),
+        (20240314180500, T * S),
+        (45365.75347222222, T * S),
+        (date(2024, 3, 14), MIDNIGHT * S),
+        (datetime(2024, 3, 14, 20, 5, tzinfo=timezone(timedelta(hours=2))), T * S),
+        (pd.Timestamp(T * S + 1, tz="Asia/Tokyo"), T * S + 1),
+        (np.datetime64(T * S + 1, "ns"), T * S + 1),
+    ],
+)
+def test_spellings(value, expected, read):
+    for source in (
+        [{"user": "u", "item": "a", "time": value}],
+        pd.DataFrame({"user": "u", "item": "a", "time": [value]}),
+    ):
+        tables = read(source)
+        assert tables.calendar
+        assert tables.events["time"][0] == expected
+    assert as_time(value, DataOptions(), True) == expected
+
+
+SPELLINGS = ["%Y-%m-%dT%H:%M:%S", "%d/%m/%Y %H:%M:%S", "%b %d, %Y %I:%M:%S %p", "%d %B %Y %H:%M:%S+0000"]
+
+
+@given(st.lists(st.tuples(st.integers(10**9, 4 * 10**9), st.sampled_from([*SPELLINGS, "s", "ms"])), min_size=1))
+def test_a_column_may_mix_spellings(times):
+    def spell(time, how):
+        return {"s": f"{time}", "ms": f"{time}000"}.get(how) or datetime.fromtimestamp(time, UTC).strftime(how)
+
+    log = pl.DataFrame({"user": "u", "item": "a", "time": [spell(*time) for time in times]})
+    assert read_tables(log, None, DataOptions(date_order="dmy")).events["time"].to_list() == [t * S for t, _ in times]
+
+
+def test_swappable_day_and_month(log, add):
+    with pytest.raises(InputError, match=r"row 2: '01/02/2024'.*date_order"):
+        log(time=["01/01/2024", "01/02/2024"])
+    with pytest.raises(InputError, match="date_order"):
+        log(time=["24-03-14"])
+    assert log({"date_order": "ymd"}, time=["24-03-14"]).events["time"][0] == MIDNIGHT * S
+    march_4 = (MIDNIGHT - 10 * 86400) * S
+    assert log({"date_order": "mdy"}, time=["03/04/2024"]).events["time"][0] == march_4
+    fitted = log(time=["04/03/2024", "14/03/2024"])
+    assert fitted.events["time"].to_list() == [march_4, MIDNIGHT * S]
+    assert add(fitted, [{"user": "u", "item": "a", "time": "04/03/2024"}]).events["time"][0] == march_4
+    with pytest.raises(InputError, match=r"'03/14/2024'.*date_order is dmy"):
+        add(fitted, [{"user": "u", "item": "a", "time": "03/14/2024"}])
+
+
+@pytest.mark.parametrize("bad", ["soon", "2024-02-30", "9999-12-31", "2024-03-14 10:00 EST", "17", "1e400", "9" * 30])
+def test_what_is_no_time_is_named(bad, log):
+    with pytest.raises(InputError, match=f"row 2: '{bad}'"):
+        log(time=["2024-03-14", bad])
+    with pytest.raises(InputError):
+        as_time(bad, DataOptions(), True)
+
+
+def test_positions_and_gaps(log, read):
+    positions = log(timestamp=[0, 12, 3])
+    assert not positions.calendar
+    assert positions.events["time"].to_list() == [0, 12, 3]
+    assert log({"time_unit": "s"}, time=[0.5, 12.0]).events["time"].to_list() == [S // 2, 12 * S]
+    assert log(time=[T + 1, None, 0, T]).events["time"].to_list() == [(T + 1) * S, T * S, T * S, T * S]
+    assert log(user=["u"]).events["time"].to_list() == [None]
+    with pytest.raises(InputError, match="time_unit"):
+        read({"a": [{"user": 1, "item": 1, "time": T}], "b": [{"user": 1, "item": 1, "time": 3}]})
+
+
+def test_date_and_time_in_two_columns(log):
+    assert log(Date=["14.03.2024"], Time=["18:05"]).events["time"][0] == T * S
+
+
+def test_durations():
+    assert (
+        as_duration("48h") == as_duration("2 days") == as_duration("1d 24h") == as_duration(timedelta(2)) == 172800 * S
+    )
+    assert as_duration("1.5m") == 90 * S
+    for bad in ("48", "-1d", "soon", "1 fortnight", "", 5, timedelta(-1)):
+        with pytest.raises(InputError, match="not a duration"):
+            as_duration(bad)
