@@ -24,7 +24,7 @@ class Activity:
         self.likes, self.trend, self.born = (arrays[name].copy() for name in ("likes", "trend", "born"))
         self.now, self._anchor, self.half_life = map(int, arrays["clock"])
         self._count = len(self.likes)
-        self._order: Array | None = None
+        self._order, self._sorted = np.arange(len(self), dtype=np.int32), False
 
     @classmethod
     def of(cls, dataset: Dataset, half_life: int | None = None) -> "Activity":
@@ -51,8 +51,10 @@ class Activity:
     @property
     def order(self) -> Array:
         """All items, from the most popular now."""
-        if self._order is None:
-            self._order = np.argsort(-self.trend[: len(self)], kind="stable").astype(np.int32)
+        if not self._sorted:
+            # Floats from zero up sort as their bits do, and plain numbers sort ten times faster than by a key.
+            keys = -self.trend[self._order].view(np.int32).astype(np.int64) << 32 | self._order
+            self._order, self._sorted = np.sort(keys).astype(np.int32), True
         return self._order
 
     def put(self, items: Array, published: Array) -> None:
@@ -61,8 +63,8 @@ class Activity:
         self.likes, self.trend, self.born = (grown(array, len(self)) for array in (self.likes, self.trend, self.born))
         self.born[known : len(self)] = self.now
         self.born[items[published != FOREVER]] = published[published != FOREVER]
-        if self._order is not None:  # new items have no likes, so they come last
-            self._order = np.concatenate([self._order, np.arange(known, len(self), dtype=np.int32)])
+        # New items have no likes, so they come last.
+        self._order = np.concatenate([self._order, np.arange(known, len(self), dtype=np.int32)])
 
     def record(self, items: Array, strengths: Array, times: Array) -> None:
         """Count events. Negative strengths, with the same times, take them back."""
@@ -73,13 +75,14 @@ class Activity:
         np.add.at(self.trend, items, strengths)
         for sums in (self.likes, self.trend):
             sums[items] = np.maximum(sums[items], 0)  # rounding can leave less than nothing
-        self._order = None
+        self._sorted = False
 
     def advance(self, time: int) -> None:
         """Move the clock on to `time`, if that is later."""
         self.now = max(self.now, time)
         if self.half_life and self.now - self._anchor > _REBASE_AFTER * self.half_life:
             self.trend, self._anchor = self.trend * np.float32(self.fade), self.now
+            self._sorted = False
 
     def arrays(self) -> Arrays:
         arrays = {name: getattr(self, name)[: len(self)] for name in ("likes", "trend", "born")}

@@ -63,7 +63,7 @@ class Corpus:
         self.fitted, self.encoder = fitted, encoder
         self.vocabulary = Vocabulary(under("vocabulary", fitted))
         self.frozen = Rows(fitted["frozen"], under("frozen", added))
-        self._late_words = Runs(under("words", added)) if added else Runs.empty(np.empty((0, 2), np.int32))
+        self.late_words = Runs(under("words", added)) if added else Runs.empty(np.empty((0, 2), np.int32))
 
     @classmethod
     def build(cls, items: pl.DataFrame, encoder: Encoder | None, likes: Events | None = None) -> "Corpus":
@@ -105,16 +105,16 @@ class Corpus:
     def put(self, items: Array, texts: Texts) -> None:
         """Set the text of `items`, which are known or come next in number."""
         self.frozen.put(items, texts.frozen)
-        self._late_words.resize(len(self))
-        self._late_words.clear(items)
-        self._late_words.append(np.repeat(items, np.diff(texts.words.indptr)), _records(texts.words))
+        self.late_words.resize(len(self))
+        self.late_words.clear(items)
+        self.late_words.append(np.repeat(items, np.diff(texts.words.indptr)), _records(texts.words))
         self.__dict__.pop("_late", None)
 
     def words(self, items: Array) -> sp.csr_array:
         late = self.frozen.slots[items] >= len(self.frozen.base)
         if not late.any():
             return self.at_fit.words[items]
-        records, lengths = self._late_words.take(items[late])
+        records, lengths = self.late_words.take(items[late])
         parts = (records[:, 1].copy().view(np.float32), records[:, 0], offsets(lengths))
         late_words = sp.csr_array(parts, (len(lengths), len(self.vocabulary)))
         stacked = sp.vstack([self.at_fit.words[items[~late]], late_words], "csr")
@@ -142,4 +142,4 @@ class Corpus:
         return products
 
     def added(self) -> Arrays:
-        return prefixed("frozen", self.frozen.added()) | prefixed("words", self._late_words.packed())
+        return prefixed("frozen", self.frozen.added()) | prefixed("words", self.late_words.packed())

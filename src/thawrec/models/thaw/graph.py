@@ -17,13 +17,14 @@ PEERS = 32  # the first edges of an item without likes lead to the most alike of
 PAIRS_AT_ONCE = 2**21
 
 
-def link_anchors(anchors: Anchors, count: int, threads: int | None) -> Arrays:
-    """The `fitted` arrays of a Graph over `count` items."""
-    parts = [edges for _, edges in anchors.connect(anchors.side, threads)]
+def link_anchors(anchors: Anchors, threads: int | None) -> Arrays:
+    """The `fitted` arrays of a Graph."""
+    items, count = np.flatnonzero(anchors.mask), len(anchors.mask)
+    parts = [edges for _, edges in anchors.connect(items, anchors.block, threads)]
     summaries, counts = np.zeros((count, 3), np.float32), np.zeros(count, np.int64)
     if not parts:
         return {"edges": np.zeros((0, EDGE), np.int16), "offsets": offsets(counts), "summaries": summaries}
-    edges, directions, counts[anchors.items], summaries[anchors.items] = map(np.concatenate, zip(*parts, strict=True))
+    edges, directions, counts[items], summaries[items] = map(np.concatenate, zip(*parts, strict=True))
     del parts
     edges, starts = _by_source(edges, directions, offsets(counts))
     return {"edges": edges, "offsets": starts, "summaries": summaries}
@@ -86,15 +87,14 @@ class Graph:
         self.edges, self.bounds = fitted["edges"], np.stack([fitted["offsets"][:-1], fitted["offsets"][1:]], axis=1)
         self.summaries = Rows(fitted["summaries"], under("summaries", added))
         self.overlay = Runs(under("overlay", added)) if added else Runs.empty(self.edges, len(vectors))
-        self.is_anchor = np.zeros(len(vectors.base), bool)
-        self.is_anchor[anchors.items] = True
 
     def added(self) -> Arrays:
         return prefixed("summaries", self.summaries.added()) | prefixed("overlay", self.overlay.packed())
 
     def unanchored(self) -> Array:
-        late = np.arange(len(self.is_anchor), len(self.vectors))
-        return np.concatenate([np.flatnonzero(~self.is_anchor), late]).astype(np.int32)
+        return np.concatenate(
+            [self.anchors.others, np.arange(len(self.anchors.mask), len(self.vectors), dtype=np.int32)]
+        )
 
     def link(self, items: Array, domain: Array, corpus: Corpus, threads: int | None) -> None:
         """Give edges to those of `items` that are no anchors, in place of any they had. Their vectors are in place."""
@@ -104,15 +104,17 @@ class Graph:
         if not len(items):
             return
         self._unlink(items, peers)
-        texts, vectors = corpus[items], self.vectors[items]
-        nothing = Sparse(np.zeros(len(items) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
-        no_anchor = np.full(len(items), -1, np.int32)
-        side = Side(domain[items], Sparse.of(texts.words), texts.frozen, vectors, vectors, nothing, no_anchor)
-        for part, (edges, directions, counts, summaries) in self.anchors.connect(side, threads):
-            self.summaries.put(items[part], summaries)
-            owners, incoming = np.repeat(items[part], counts), directions & INCOMING != 0
-            idle, inward = np.zeros((len(counts) * PEERS, EDGE), np.int16), edges[incoming]
-            ends(idle)[:], ends(inward)[:] = np.repeat(items[part], PEERS), owners[incoming]
+
+        def block_of(rows: Array) -> Side:
+            texts, vectors = corpus[rows], self.vectors[rows]
+            nothing = Sparse(np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+            return Side(domain[rows], Sparse.of(texts.words), texts.frozen, vectors, vectors, nothing, rows)
+
+        for rows, (edges, directions, counts, summaries) in self.anchors.connect(items, block_of, threads):
+            self.summaries.put(rows, summaries)
+            owners, incoming = np.repeat(rows, counts), directions & INCOMING != 0
+            idle, inward = np.zeros((len(rows) * PEERS, EDGE), np.int16), edges[incoming]
+            ends(idle)[:], ends(inward)[:] = np.repeat(rows, PEERS), owners[incoming]
             # Nothing can be regressed on an item without likes, so its own edges also serve in reverse.
             sources = np.concatenate([ends(idle), owners, ends(edges)[incoming]])
             self.overlay.append(sources, np.concatenate([idle, edges, inward]))

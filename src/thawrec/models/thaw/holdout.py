@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from thawrec.arrays import Array
+from thawrec.arrays import Array, offsets, spans
 from thawrec.data.dataset import Dataset, strength
 from thawrec.data.tables import FOREVER
 from thawrec.models.activity import Activity
@@ -15,6 +15,7 @@ from thawrec.models.scorer import Eligible, Queries
 REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 10, 1 / 10
 MOST_LISTS = 12_000  # of each kind
 MOST_WINDOWS = 32
+SHORTENED = 1 / 8  # of the histories are cut to a visitor's one to three likes, which the log may not show
 
 
 class Lesson(NamedTuple):
@@ -103,4 +104,10 @@ class Holdout:
             users, mask = askers[domains == one], offered & (dataset.item_domain == one)
             queries = everyone.take(users)
             eligible = Eligible(mask, int(mask.sum()), queries.starts, queries.items)
-            yield Lesson(queries, eligible, gains[users], self.activity)
+            yield Lesson(self._shortened(queries), eligible, gains[users], self.activity)
+
+    def _shortened(self, queries: Queries) -> Queries:
+        lengths, cut = np.diff(queries.starts), self._random.random(queries.size) < SHORTENED
+        lengths[cut] = np.minimum(lengths[cut], self._random.integers(1, 4, cut.sum()))
+        events = spans(queries.starts[1:] - lengths, lengths)
+        return Queries(offsets(lengths), *(field[events] for field in queries[1:4]), queries.users)

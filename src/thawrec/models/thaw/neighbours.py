@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from thawrec.arrays import Array, offsets
+from thawrec.arrays import Array, offsets, spans
 from thawrec.jit import kernel
 from thawrec.models.thaw.loops import top
 
@@ -19,10 +19,15 @@ class Sparse(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sp.csr_array) -> "Sparse":
-        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32))
+        return cls(*map(np.asarray, (matrix.indptr, matrix.indices, matrix.data), (np.int64, np.int32, np.float32)))
 
     def rows(self, part: slice) -> "Sparse":
         return self._replace(starts=self.starts[part.start : part.stop + 1])
+
+    def take(self, rows: Array) -> "Sparse":
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        entries = spans(self.starts[rows], lengths)
+        return Sparse(offsets(lengths), self.columns[entries], self.values[entries])
 
     def strongest(self, most: int) -> "Sparse":
         """Only the `most` largest values of each row."""
@@ -32,15 +37,17 @@ class Sparse(NamedTuple):
         return Sparse(offsets(np.minimum(lengths, most)), self.columns[kept], self.values[kept])
 
 
-def nearest(queries: Array, vectors: Array, groups: Array) -> Array:
+def nearest(queries: Array, vectors: Array, left_out: Array, groups: Array) -> Array:
     """For each query and each (start, stop, k) of `groups`, the k rows in that range with the largest dot product."""
-    return _top_of_groups(queries @ vectors.T, groups)
+    return _top_of_groups(queries @ vectors.T, left_out, groups)
 
 
 @kernel
-def _top_of_groups(products: Array, groups: Array) -> Array:
+def _top_of_groups(products: Array, left_out: Array, groups: Array) -> Array:
     found = np.full((len(products), groups[:, 2].sum()), -1, np.int32)
     for row in range(len(products)):
+        for place in left_out:
+            products[row, place] = 0
         column = 0
         for group in range(len(groups)):
             start = groups[group, 0]

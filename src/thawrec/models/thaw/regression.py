@@ -1,6 +1,6 @@
 """One item's edges: ridge regressions on its nearest anchors (EASE made local), and links to further ones.
 
-Anchors are the items that had likes at fit time, numbered among themselves.
+Anchors are the items that had likes at fit time.
 """
 
 from typing import NamedTuple
@@ -19,15 +19,15 @@ LIKED_NEARBY, WEIGHT_SUM, SLOPE = range(3)  # the columns of an item's summary
 
 
 class Side(NamedTuple):
-    """What the kernels compare, for the anchors or for a block of items. Each field has a row per item."""
+    """What the kernels compare, for all fitted items or for a block of items. Each field has a row per item."""
 
     domain: Array
     words: Sparse
     frozen: Array
     text: Array  # the tower's vectors from text alone
     vectors: Array  # the tower's vectors with the items' own part
-    together: Sparse  # towards anchors; an anchor is among its own
-    anchor: Array  # the item's number among the anchors, or -1
+    together: Sparse  # towards anchors; an anchor is among its own, and other items have none
+    items: Array
 
 
 class Recipe(NamedTuple):
@@ -98,7 +98,7 @@ def _text_gram(anchors: Side, chosen: Array, word_share: float, word_rows: Array
 
 @kernel
 def _add_together(gram: Array, text_weight: float, together: Sparse, chosen: Array, places: Array) -> None:
-    """Turn the text kernel among `chosen` into the `both` kernel. `places` is scratch space: zeros, one per anchor."""
+    """Turn the text kernel among `chosen` into the `both` kernel. `places` is scratch space: zeros, one per item."""
     size = len(chosen)
     found = np.zeros((size, size + 1), np.float32)  # column 0 takes the anchors that were not chosen
     for a, anchor in enumerate(chosen):
@@ -121,7 +121,7 @@ def _gather_pool(block: Side, row: int, found: Array, places: Array) -> tuple[Ar
     for entry in range(len(pool)):
         paired = entry < last - first
         anchor = block.together.columns[first + entry] if paired else found[entry - last + first]
-        if anchor >= 0 and anchor != block.anchor[row] and places[anchor] == 0:
+        if anchor >= 0 and anchor != block.items[row] and places[anchor] == 0:
             pool[size], places[anchor] = anchor, 1
             together[size] = block.together.values[first + entry] if paired else 0
             size += 1
@@ -164,17 +164,16 @@ def _take(values: Array, places: Array) -> Array:
 
 @kernel
 def connect(
-    block: Side, found: Array, anchors: Side, items: Array, log_likes: Array, recipe: Recipe
+    block: Side, found: Array, anchors: Side, log_likes: Array, recipe: Recipe
 ) -> tuple[Array, Array, Array, Array]:
     """The edges between each item of `block` and the anchors, given those that the searches `found` near it.
 
     Returns the edges end to end, their directions, how many each item has, and each item's summary.
-    `items` and `log_likes` have an entry per anchor.
     """
     most = found.size + block.together.starts[-1] - block.together.starts[0]
     edges, directions = np.zeros((most, EDGE), np.int16), np.zeros(most, np.uint8)
     counts, summaries = np.zeros(len(found), np.int64), np.zeros((len(found), 3), np.float32)
-    places, word_rows = np.zeros(len(items), np.int32), np.zeros(recipe.vocabulary, np.int32)
+    places, word_rows = np.zeros(len(log_likes), np.int32), np.zeros(recipe.vocabulary, np.int32)
     word_weights, other_ends, size = np.zeros(recipe.vocabulary, np.float32), edges.view(np.int32), 0
     for row in range(len(found)):
         pool, together = _gather_pool(block, row, found[row], places)
@@ -203,7 +202,9 @@ def connect(
             explained, spread = explained + weight * text[place], spread + text[place] ** 2
         summaries[row, SLOPE] = (explained + 1e-6) / (spread + 1e-6 * (1 + recipe.ridge))
 
-        if block.anchor[row] >= 0:  # without likes, the nearest by `both` are the nearest by text
+        if (
+            block.together.starts[row + 1] > block.together.starts[row]
+        ):  # without likes, the nearest by `both` are the nearest by text
             near = top(both, recipe.neighbours, 0.0)
             gram = _text_gram(anchors, _take(pool, near), recipe.word_share, word_rows)
         _add_together(gram, recipe.text_weight, anchors.together, _take(pool, near), places)
@@ -213,7 +214,7 @@ def connect(
 
         for place, anchor in enumerate(pool):
             if marks[place]:
-                other_ends[size, 0], directions[size] = items[anchor], marks[place]
+                other_ends[size, 0], directions[size] = anchor, marks[place]
                 edges[size, loops.TEXT_WEIGHT] = fixed_point(text_weights[place])
                 edges[size, loops.BOTH_WEIGHT] = fixed_point(both_weights[place])
                 edges[size, loops.WORDS] = fixed_point(words[place])

@@ -74,7 +74,7 @@ class Thaw(Scorer):
 
     def features(self, queries: Queries, items: Array) -> Array:
         slots = self._scratch.sized(len(self.items)).slots
-        return describe(*self._links, self.graph.is_anchor, self._ordered, self._live(), queries, items, slots)
+        return describe(*self._links, self.graph.anchors.mask, self._ordered, self._live(), queries, items, slots)
 
     def score(self, queries: Queries, items: Array) -> Array:
         return forward(self.ranker, self.features(queries, items))
@@ -82,7 +82,7 @@ class Thaw(Scorer):
     def add_items(self, items: Array, texts: "pl.Series") -> None:
         if self.tower:
             # An anchor keeps the vector that its likes taught until the next fit.
-            loose = np.setdiff1d(items, self.graph.anchors.items)
+            loose = items[(items >= len(self.tower.vectors)) | np.isin(items, self.graph.anchors.others)]
             self.graph.vectors.put(loose, self.tower.embed(self.items.corpus[loose]))
         self.graph.link(items, self.items.domain, self.items.corpus, None)
         self.__dict__.pop("_links", None)
@@ -94,13 +94,13 @@ class Thaw(Scorer):
     def together(self, item: int) -> tuple[Array, Array]:
         """For an item without likes, what goes with the anchors that its text is regressed on."""
         graph, anchors = self.graph, self.graph.anchors
-        if item < len(graph.is_anchor) and graph.is_anchor[item]:
+        if item < len(anchors.mask) and anchors.mask[item]:
             sources, weights = np.array([item]), np.ones(1, np.float32)
         else:
             edges, _ = graph.overlay.take(np.array([item]))
             edges = edges[PEERS:][edges[PEERS:, TEXT_WEIGHT] > 0]
             sources, weights = ends(edges), edges[:, TEXT_WEIGHT] / np.float32(ONE)
-        mix = Sparse(np.array([0, len(sources)]), np.searchsorted(anchors.items, sources).astype(np.int32), weights)
-        (found,), (scores,) = nearest_sparse(mix, anchors.together, len(anchors.items), TOGETHER + 1)
-        items, scores = anchors.items[found[found >= 0]], scores[found >= 0]
-        return items[items != item], scores[items != item]
+        mix = Sparse(np.array([0, len(sources)]), sources.astype(np.int32), weights)
+        (found,), (scores,) = nearest_sparse(mix, anchors.side.together, len(anchors.mask), TOGETHER + 1)
+        kept = (found >= 0) & (found != item)
+        return found[kept], scores[kept]

@@ -56,7 +56,7 @@ def _assemble(
     text, word_share = (tower.embed(texts), WORD_SHARE) if tower else (None, items.corpus.word_share)
     described = Anchors.describe(latest(likes), texts, text, word_share, threads)
     anchors = Anchors(described, texts, tower.vectors if tower else texts.frozen, items.domain, settings)
-    fitted = prefixed("anchors", described) | prefixed("graph", link_anchors(anchors, len(items), threads))
+    fitted = prefixed("anchors", described) | prefixed("graph", link_anchors(anchors, threads))
     fitted |= prefixed("ranker", ranker._asdict()) | {"ordered": np.array([ordered])}
     if tower:
         fitted |= prefixed("tower", {name: tower.arrays[name] for name in ("words", "frozen", "vectors")})

@@ -1,0 +1,100 @@
+import numpy as np
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import TfidfVectorizer
+from thaw.small_shop import WordSums, shop_dataset
+
+import thawrec
+from thawrec import generated
+from thawrec.arrays import unit
+from thawrec.errors import ThawrecError
+from thawrec.text.blend import word_share
+from thawrec.text.cache import encode
+from thawrec.text.encoders import named_encoder, readable
+from thawrec.text.vocabulary import Vocabulary
+
+TEXTS = ["A short title", "Another short title", "Baking bread at home, with and without an oven " * 30]
+
+
+def test_minilm_on_onnx_matches_sentence_transformers_in_any_batch():
+    onnx = named_encoder("minilm")
+    vectors = onnx.encode(TEXTS)
+    reference = named_encoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu").encode(TEXTS)
+    assert vectors == pytest.approx(reference, abs=1e-4)
+    assert (onnx.encode(TEXTS[1:2]) == vectors[1]).all()
+
+
+def test_a_model_that_cannot_be_downloaded_is_an_error_with_ways_on(monkeypatch):
+    def offline(*_):
+        raise OSError("no connection")
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    items = pl.DataFrame({"item": ["a"], "title": ["A text that no other test has cached"]})
+    with pytest.raises(ThawrecError, match=r"(?s)no connection.*vector_column.*encoder=none"):
+        thawrec.fit(pl.DataFrame({"user": ["u"], "item": ["a"]}), items, text="title")
+
+
+class Counting(WordSums):
+    def __init__(self, name):
+        self.name, self.seen = name, []
+
+    def encode(self, texts):
+        self.seen += texts
+        return super().encode(texts)
+
+
+def test_only_unseen_texts_are_encoded(tmp_path, monkeypatch):
+    monkeypatch.setenv("THAWREC_CACHE", str(tmp_path))
+    first, other = Counting("one"), Counting("two")
+    encode(first, ["a", "b", "a"])
+    assert encode(first, ["c", "b"]) == pytest.approx(WordSums().encode(["c", "b"]))
+    encode(first, ["a private search"], cached=False)
+    encode(first, ["a private search"])
+    encode(other, ["a"])
+    assert (first.seen, other.seen) == (["a", "b", "c", "a private search", "a private search"], ["a"])
+
+
+def test_a_damaged_cache_costs_only_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("THAWREC_CACHE", str(tmp_path))
+    (tmp_path / "vectors.sqlite").write_text("not a database " * 100)
+    assert encode(WordSums(), ["a"]) == pytest.approx(WordSums().encode(["a"]))
+
+
+def test_an_encoder_that_returns_nonsense_is_refused():
+    broken = Counting("broken")
+    broken.encode = lambda texts: np.full((len(texts), 3), np.nan)
+    with pytest.raises(ThawrecError, match="finite"):
+        encode(broken, ["a"])
+
+
+def test_words_are_weighed_as_scikit_learn_does():
+    texts = pl.Series(["red red red fox", "red hen", "blue fox and hen", "", "alone"])
+    ours = Vocabulary.learn(texts).weigh(texts).toarray()
+    theirs = TfidfVectorizer(sublinear_tf=True, min_df=2).fit_transform(texts).toarray()
+    assert ours @ ours.T == pytest.approx(theirs @ theirs.T, abs=1e-6)
+
+
+def test_the_log_decides_between_words_and_encoder():
+    dataset = shop_dataset()
+    genres = dataset.items["genre"].to_dummies().to_numpy().astype(np.float32)
+    noise = unit(np.random.default_rng(0).random((len(genres), 3)) - 0.5)
+    plots = Vocabulary.learn(dataset.items["summary"]).weigh(dataset.items["summary"])
+    assert word_share(plots, noise, dataset.likes) > 0.8
+    assert word_share(sp.csr_array(noise), genres, dataset.likes) == 0.3
+
+
+def test_the_english_encoder_leaves_other_scripts_to_their_words():
+    texts = pl.Series(["Café Müller", "The 東京 guide", "東京のラーメン", "Война и мир (DVD)", "1984", ""])
+    assert readable(named_encoder("minilm"), texts).tolist() == [True, True, False, False, True, False]
+    files = generated.shop()
+    thai = {ord("a") + number: 0x0E01 + number for number in range(26)}
+    items = files["books.items.csv"].select("item", title=pl.col("summary").map_elements(lambda s: s.translate(thai)))
+    lists = [
+        thawrec.fit(files["books.clicks.csv"], items, text="title", preset="fast", encoder=encoder)
+        .recommend("u1")
+        .items
+        for encoder in ("minilm", "none")
+    ]
+    assert lists[0] == lists[1]

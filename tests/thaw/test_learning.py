@@ -1,0 +1,105 @@
+"""What training must find in generated data, and what it must not see."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from thaw.small_shop import shop_dataset
+
+import thawrec
+from thawrec.config import FitOptions
+from thawrec.models.activity import Activity
+from thawrec.models.thaw.features import FEATURE_COUNT
+from thawrec.models.thaw.holdout import Holdout
+from thawrec.models.thaw.loops import top
+from thawrec.models.thaw.ranker import forward
+from thawrec.models.thaw.ranker_training import Lists, train_ranker
+
+GROUPS = 12
+QUICK = {"encoder": "none", "width": 32, "threads": 1, "text": "title"}
+
+
+def catalogue(prefix, count, title):
+    return pl.DataFrame({"item": [f"{prefix}{n}" for n in range(count)], "title": [title(n) for n in range(count)]})
+
+
+def clicks(prefix, count, users, each=8):
+    """User u likes the items whose number is u modulo GROUPS."""
+    random = np.random.default_rng(len(users))
+    chosen = ((u, random.choice(np.arange(u % GROUPS, count, GROUPS), each, replace=False)) for u in users)
+    return pl.DataFrame([(f"u{u}", f"{prefix}{n}") for u, own in chosen for n in own], ["user", "item"], orient="row")
+
+
+def precision(rec, users, **request):
+    rows = rec.recommend_many([f"u{u}" for u in users], k=3, **request)
+    return np.mean([int(row.user[1:]) % GROUPS == int(row.item[1:]) % GROUPS for row in rows])
+
+
+def test_the_tower_learns_which_words_matter():
+    def title(n):  # six words that mean nothing drown the one that tells the group
+        return f"kind{n % GROUPS} " + " ".join(f"word{word}" for word in np.random.default_rng(n).choice(60, 6))
+
+    log, items, found = clicks("b", 360, range(300)), catalogue("b", 360, title), {}
+    for model in ("thaw", "content"):
+        rec = thawrec.fit(log, items, model=model, **QUICK if model == "thaw" else {"encoder": "none", "text": "title"})
+        rec.add_items(catalogue("n", 480, title)[360:])
+        lists = [rec.recommend(history=[f"b{n}"], k=3, new_only=True).items for n in range(60)]
+        found[model] = np.mean([[int(item[1:]) % GROUPS == n % GROUPS for item in row] for n, row in enumerate(lists)])
+    assert found["thaw"] > 0.9 > 0.7 > found["content"]
+
+
+@pytest.mark.parametrize("preset", ["fast", "balanced"])
+def test_taste_crosses_domains_that_share_no_words(preset):
+    logs = {"books": clicks("b", 240, range(240)), "films": clicks("f", 240, range(300))}
+    rec = thawrec.fit(logs, preset=preset, encoder="none", width=32, threads=1)
+    assert precision(rec, range(240, 300), domain="books") > 0.95
+
+
+def test_fixed_weights_rank_a_log_too_small_to_learn_from():
+    rec = thawrec.fit(clicks("b", 72, range(24), 2), catalogue("b", 72, lambda n: f"kind{n % GROUPS} book"), **QUICK)
+    assert not rec.scorer.ranker.output.any()
+    assert precision(rec, range(24)) == 1
+
+
+def test_new_items_lead_to_each_other():
+    rec = thawrec.fit(
+        clicks("b", 240, range(240)), catalogue("b", 240, lambda n: f"kind{n % GROUPS} x{n % 7}"), **QUICK
+    )
+    rec.add_items(catalogue("n", 48, lambda n: f"kind{n % GROUPS} x{n % 7}"))
+    assert set(rec.recommend(history=["n5"], k=3, new_only=True).items) == {"n17", "n29", "n41"}
+    assert all(int(item[1:]) % GROUPS == 5 for item in rec.recommend(history=["n5"]).items)
+
+
+def test_no_lesson_shows_its_answer():
+    dataset = shop_dataset()
+    holdout = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
+    kept, answers = dataset.likes[holdout.kept], 0
+    trained_on = set(zip(kept.user, kept.item, strict=True))
+    for queries, eligible, wanted, _ in holdout.lessons():
+        for row, query in enumerate(queries.each()):
+            for item in np.flatnonzero(wanted[[row]].toarray()[0] * eligible.mask):
+                assert item not in query.items
+                assert (query.user, item) not in trained_on
+                answers += 1
+    assert answers > 1000
+
+
+def test_the_ranker_learns_a_planted_rule_and_its_forward_pass_matches_torch():
+    features = np.random.default_rng(0).normal(size=(1500, 10, FEATURE_COUNT)).astype(np.float32)
+    best = (features[..., 0] - np.abs(features[..., 1])).argmax(axis=1)
+    ranker = train_ranker(Lists(features, np.eye(10, dtype=np.float32)[best]), 300, FitOptions(threads=1))
+    scores = forward(ranker, features)
+    assert (scores.argmax(axis=1) == best).mean() > 0.8
+    centre, scale, linear, hidden, bias, output = map(torch.as_tensor, ranker)
+    inputs = (torch.as_tensor(features) - centre) * scale
+    inputs = inputs / (1 + inputs.abs()).sqrt()
+    assert scores == pytest.approx((inputs @ linear + (inputs @ hidden + bias).relu() @ output).numpy(), abs=1e-3)
+
+
+@given(st.lists(st.integers(-5, 30), max_size=60), st.integers(0, 20))
+def test_top_agrees_with_sorting(values, k):
+    places = top(np.array(values, np.float32), k, 0.0)
+    assert len(set(places)) == len(places)
+    assert sorted((values[place] for place in places), reverse=True) == sorted(v for v in values if v > 0)[::-1][:k]
