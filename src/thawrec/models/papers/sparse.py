@@ -1,6 +1,7 @@
 """Training whose cost follows the batch, not the size of the embedding tables."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,34 @@ def dropout(values: Tensor, rate: float) -> Tensor:
     words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
     kept = words.view(torch.uint8)[: values.numel()].view(values.shape) >= cut
     return values * kept.to(values.dtype).mul_(256 / (256 - cut))
+
+
+class RowProducts(torch.autograd.Function):
+    """Each of `vectors` times the rows of `table` that its line of `rows` names, without gathering those rows.
+
+    These products are what a weighted embedding bag passes back to its weights, and their own gradients are bags.
+    """
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+        vectors, table = vectors.detach().contiguous(), table.detach().contiguous()
+        context.save_for_backward(vectors, table, rows)
+        weights = vectors.new_ones(rows.shape).requires_grad_()
+        with torch.enable_grad():
+            bags = functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
+        return torch.autograd.grad(bags, weights, vectors)[0]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        vectors, table, rows = context.saved_tensors
+        in_order, order = rows.flatten().sort(stable=True)
+        starts = torch.searchsorted(in_order, torch.arange(len(table), device=rows.device))
+        lines, shares = order // rows.shape[1], gradient.flatten()[order]
+        return (
+            functional.embedding_bag(rows, table, mode="sum", per_sample_weights=gradient.contiguous()),
+            functional.embedding_bag(lines, vectors, starts, mode="sum", per_sample_weights=shares),
+            None,
+        )
 
 
 class TableAdam(torch.optim.Optimizer):

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from thawrec.arrays import Array, Arrays
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.sparse import distinct_rows
+from thawrec.models.papers.sparse import RowProducts, distinct_rows
 from thawrec.models.tmh.documents import WORD, read
 from thawrec.models.tmh.examples import Batch
 from thawrec.models.tmh.forward import LENGTH, TRANSFER_SHORTCUT, prior, top_layer
@@ -51,8 +51,8 @@ class TmhNetwork(nn.Module):
             items = torch.cat([alone[1], negatives.repeat_interleave(x_u.shape[1], dim=0)], dim=1)
             transferred = self._transfer(items, sources, source_logits, h_c)
             positive, negative = positive + transferred[:, :1], negative + transferred[:, 1:].reshape(negative.shape)
-        if len(self.weights["A"]):
-            words, present = self._words(batch)
+        words, present = self._words(batch)
+        if words.size:
             keys, (places,) = distinct_rows(self.weights["A"], words)
             gains = distinct_rows(self.weights["C"], words)[0] @ h_o
             likes = len(positive)
@@ -110,11 +110,11 @@ class TmhNetwork(nn.Module):
         """h·W_o·o for each user and item of a row. `gains` is h·W_o·C, so o itself is never formed."""
         (rows, users, width), items, length = x_u.shape, x_i.shape[1], words.shape[1]
         if users == items == 1:
-            logits = torch.cat([x_u, x_i], dim=2) @ functional.embedding(words, keys).mT
+            logits = RowProducts.apply(torch.cat([x_u, x_i], dim=2)[:, 0], keys, words)
         else:
-            for_user, for_item = (functional.embedding(words, half) for half in keys.chunk(2, dim=1))
-            logits = x_u @ for_user.view(rows, items * length, width).mT
-            logits = logits + (x_i.view(-1, 1, width) @ for_item.mT).view(rows, 1, items * length)
+            for_user, for_item = keys.chunk(2, dim=1)
+            logits = x_u @ functional.embedding(words, for_user).view(rows, items * length, width).mT
+            logits = logits + RowProducts.apply(x_i.flatten(0, 1), for_item, words).view(rows, 1, items * length)
         words, present = words.view(rows, 1, items, length), present.view(rows, 1, items, length)
         attention = (logits.view(rows, users, items, length) * width**-0.5).masked_fill(~present, ABSENT).softmax(dim=3)
         return (attention * (functional.embedding(words, gains[:, None])[..., 0] * present)).sum(dim=3)
