@@ -127,7 +127,7 @@ def train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
         own_model=choices.own_model,
         own_encoder=choices.encoder is not None and options.encoder != "none",
     )
-    corpus = Corpus.build(dataset.items, encoder_for(recipe, choices.encoder))
+    corpus = Corpus.build(dataset.items, encoder_for(recipe, choices.encoder), dataset.likes)
     items, histories = Items(dataset.item_domain, corpus, Activity.of(dataset)), Histories.of(dataset)
     if since is not None:
         dataset = dataset.with_events(dataset.events[dataset.events.time >= since])

@@ -15,7 +15,7 @@ from thawrec.state.state import State
 SHORTLIST = 4  # times the number of users asked for
 
 
-def audience(state: State, profile: Profile, row: int, k: int, among: Array | None) -> tuple[People, Lists]:
+def audience(state: State, profile: Profile, row: int, k: int, among: Array) -> tuple[People, Lists]:
     """Users, the likeliest first, each with a list of the one item at `row`; -1 for a draft."""
     item = state.catalogue.unit[row] if row >= 0 else -1
     # Cubed, so that a few near items count for more than many vaguely alike.
@@ -25,11 +25,7 @@ def audience(state: State, profile: Profile, row: int, k: int, among: Array | No
         pull[items] += scores
     count = len(state.histories.users)
     affinity = affinities(*numbered(state, NO_UNITS).pools, pull, count, int(item), state.now())
-    users = (
-        np.flatnonzero(affinity > -np.inf).astype(np.int32)
-        if among is None
-        else among[(among >= 0) & (affinity[among] > -np.inf)]
-    )
+    users = among[(among >= 0) & (affinity[among] > -np.inf)]
     if len(users) > (n := SHORTLIST * max(k, DEPTH)):
         floor = np.partition(affinity[users], -n)[-n]
         users = np.concatenate([users[affinity[users] > floor], users[affinity[users] == floor]])[:n]

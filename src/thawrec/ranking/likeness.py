@@ -29,7 +29,7 @@ class Profile:
 
     def likeness(self, units: Array) -> Array:
         """The same to the bit whatever other `units` come along. Negative ones get 0."""
-        frozen, words, late = self._corpus.frozen, self._corpus.at_fit.words, self._corpus._late_words
+        frozen, words, late = self._corpus.frozen, self._corpus.at_fit.words, self._corpus.late_words
         vectors, late_weights = (frozen.base, frozen.tail, frozen.slots), late.pool.view(np.float32)
         sparse = (words.indptr, words.indices, words.data, late.pool, late_weights, late.bounds)
         return _likeness(self._words, self._frozen, units, *vectors, *sparse)
@@ -41,7 +41,7 @@ def words_of(corpus: Corpus, item: int) -> tuple[Array, Array]:
         words = corpus.at_fit.words
         own = slice(words.indptr[item], words.indptr[item + 1])
         return words.indices[own], words.data[own]
-    late = corpus._late_words
+    late = corpus.late_words
     records = late.pool[late.bounds[item, 0] : late.bounds[item, 1]]
     return records[:, 0], records[:, 1].view(np.float32)
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array
-from thawrec.data.ids import as_id, plain_user, user_key
+from thawrec.data.ids import as_id, has_own_users, plain_user, user_key
 from thawrec.data.tables import TEXT
 from thawrec.errors import InputError
 from thawrec.parallel import blocks, map_threads
@@ -42,6 +42,13 @@ def _as_asked(state: State, users: list[str], domain: Any) -> list[str]:
     if not options.separate_users:
         return users
     return [plain_user(user, options) if user.startswith(f"{domain}/") else user for user in users]
+
+
+def _everyone(state: State, domain: Any) -> Array:
+    """By number. A domain with its own users has only those."""
+    users = state.histories.users.series
+    own = isinstance(domain, str) and has_own_users(domain, state.recipe.data)
+    return (users.str.starts_with(f"{domain}/") if own else users.is_not_null()).arg_true().to_numpy().astype(np.int32)
 
 
 def _person(state: State, user: Any, history: Any, domain: Any, now: int) -> tuple[str | None, People, list[str]]:
@@ -119,7 +126,7 @@ class Questions:
             request = prepared[state.revision]
             state.catalogue.ids.names  # noqa: B018 (made under the gate, since results read it outside)
             if users is None:
-                keys = state.histories.users.series.drop_nulls().to_list()
+                keys = state.histories.users.series.gather(_everyone(state, domain)).to_list()
                 names = _as_asked(state, keys, domain)
             else:
                 names = [
@@ -218,8 +225,10 @@ class Questions:
             profile = Profile.of_text(corpus, texts) if texts else Profile.of_items(corpus, catalogue.unit[[row]])
             if texts and profile.empty:
                 raise InputError("No word of this text occurs in the catalogue, so nothing tells who would want it.")
-            domain, among = catalogue.key(row)[0] if row >= 0 else domain, None
-            if users is not None:
+            domain = catalogue.key(row)[0] if row >= 0 else domain
+            if users is None:
+                among = _everyone(state, domain)
+            else:
                 among = np.unique(known(state, [stored_user(state, user, domain) for user in as_list(users)]).numbers)
             people, lists = audience(state, profile, row, k, among)
             names = _as_asked(state, state.histories.users.names[people.numbers].tolist(), domain)
