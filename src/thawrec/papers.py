@@ -18,7 +18,7 @@ from thawrec.parallel import blocks
 from thawrec.progress import note
 from thawrec.ranking.people import known, numbered, person
 from thawrec.ranking.questions import stored_user
-from thawrec.ranking.request import shown, whole
+from thawrec.ranking.request import whole
 from thawrec.recommender import Recommender
 from thawrec.state.catalogue import as_list
 from thawrec.state.columns import KEY
@@ -65,7 +65,7 @@ def item_vectors(model: Recommender) -> pl.DataFrame:
     state = model.state
     with state.gate:
         scorer, order = _scorer(state, Ter, "Exporting vectors"), state.catalogue.order
-        rows = order[shown(state)[order]]
+        rows = order[state.shown[order]]
         return _keys(state, rows).with_columns(pl.Series("vector", scorer.item_vectors(state.catalogue.unit[rows])))
 
 
