@@ -184,17 +184,26 @@ def test_sqlite(tmp_path, read):
         read(f"{path}#DELETE FROM clicks WHERE user IN (SELECT user FROM clicks) RETURNING *")
 
 
+@pytest.mark.parametrize("title", ["® of", "þú 5€", "Niño book", "Crème brûlée à l’œil"])
+def test_short_western_files_are_not_taken_for_another_script(title, write, catalogue):
+    tables = catalogue(write(f"item,title\na,{title}\nb,red maps\n".encode("cp1252")))
+    assert tables.items["title"][0] == title
+    assert any("Windows-1252" in note for note in tables.notes)
+
+
 @pytest.mark.parametrize(
-    ("title", "encoding", "options"),
+    ("title", "encoding"),
     [
-        ("Война и мир, роман Льва Толстого", "cp1251", {}),
-        ("吾輩は猫である、夏目漱石の小説", "cp932", {}),
-        ("红楼梦是中国古典小说的巅峰之作", "gbk", {}),
-        ("Zażółć gęślą jaźń", "cp1250", {"encoding": "windows-1250"}),
+        ("Война и мир, роман Льва Толстого", "cp1251"),
+        ("吾輩は猫である、夏目漱石の小説", "shift_jis"),
+        ("Zażółć gęślą jaźń", "windows-1250"),
     ],
 )
-def test_other_encodings(title, encoding, options, write, catalogue):
-    assert catalogue(write(f"item;title\na;{title}\n".encode(encoding)), **options).items["title"][0] == title
+def test_other_encodings_must_be_named(title, encoding, write, catalogue):
+    path = write(f"item;title\na;{title}\n".encode(encoding))
+    with pytest.raises(InputError, match="option encoding"):
+        catalogue(path)
+    assert catalogue(path, encoding=encoding).items["title"][0] == title
 
 
 def test_stray_quotes_stay_in_their_rows(write, catalogue):
@@ -238,6 +247,7 @@ def half(data):
         (json.dumps(records(CLICKS))[:-9], "not valid JSON"),
         ("[[1, 2], [3, 4]]", "each row must be an object"),
         (b"SQLite format 3\0" + bytes(200), "not a database"),
+        ("user,item\nu,été\nu,über\nu,café".encode()[:-1], "line 4 is damaged, cut off"),
         (bytes(range(256)) * 8, "damaged, or not text"),
         ('{"user": "u", "item": "a", "x": ' + "[" * 70 + "]" * 70 + "}", "nested more than 64"),
         ('{"user": "u", "item": "a", "x": ' + "[" * 10**5 + "]" * 10**5 + "}", "nested more than 64"),

@@ -79,7 +79,7 @@ def test_given_text_may_be_in_only_some_domains(read):
     for text in (["title", "summary"], "title,summary"):
         assert read(logs, items, text=text).items["_text"].to_list() == ["T. S", "F", "N"]
     assert read(logs, items, text={"books": "author"}).items["_text"].to_list() == ["A", "F", "N"]
-    with pytest.raises(InputError, match="text column 'titel'. Did you mean 'title'"):
+    with pytest.raises(InputError, match=r"text column 'titel'. Did you mean 'title'"):
         read(logs, items, text="titel")
 
 
@@ -140,11 +140,11 @@ def test_repeated_items_keep_their_latest_values(catalogue, write):
     assert [dropped.rows.tolist() for dropped in tables.dropped] == [[2]]
 
 
-def test_an_update_says_which_columns_each_row_sets(catalogue, add):
+def test_an_update_has_only_what_was_sent(catalogue, add):
     fitted = catalogue([{"item": "a", "title": "T", "price": 1, "published": "2024-01-01"}])
     assert add(fitted, items={"item": "a", "price": 2}).items.columns == ["domain", "item", "price"]
-    later = add(fitted, items=[{"item": "a", "Price": None}, {"item": "b", "published": "2024-01-02"}]).items
-    assert [set(sent) for sent in later["_sent"]] == [{"item", "price"}, {"item", "published", "_published"}]
+    later = add(fitted, items=[{"item": "a", "price": 3}, {"item": "a", "title": "U"}])
+    assert later.items.select("price", "title").rows() == [(3, "U")]
     with pytest.raises(InputError, match=r"row 2.*names no item"):
         add(fitted, items=[{"item": "a"}, {"title": "T"}])
 

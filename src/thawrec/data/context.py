@@ -48,6 +48,8 @@ class Context:
         return name
 
     def describe(self, table: Table, roles: dict[str, str]) -> None:
+        if ", cp1252" in table.parts[0].how and not self.options.encoding:
+            self.notes.append(f"{table.name} is not UTF-8 and is read as Windows-1252 (option encoding).")
         columns = ", ".join(f"{role} = {name!r}" for role, name in roles.items())
         self.layouts.append(f"{table.name}: {table.parts[0].how}; {len(table.frame):,} rows; {columns}")
 

@@ -1,5 +1,6 @@
 """Tables as arrays: users and items by number, and one row per (user, item)."""
 
+import itertools
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -8,6 +9,9 @@ import polars as pl
 
 from thawrec.arrays import Array, offsets
 from thawrec.data.tables import FOREVER, PUBLISHED, REVIEW, TEXT, Tables
+
+_FEW = 200  # rows, below which the plain way is the quick one
+_SLICE = 2**18
 
 
 def strength(weight: Array) -> Array:
@@ -70,13 +74,10 @@ class Dataset:
         return replace(self, events=events)
 
 
-def disliked(weight: Array, seen_until: Array) -> Array:
-    """Which events are dislikes. Others without weight, such as impressions, are seen until before FOREVER."""
-    return np.asarray((weight == 0) & (seen_until == FOREVER))
-
-
 def merge(events: Events) -> Events:
     """One row per (user, item), from rows in the order that they arrived. A dislike undoes the likes before it."""
+    from thawrec.data.loops import fold
+
     if not len(events):
         return events
     rows = None  # in order of time
@@ -85,42 +86,22 @@ def merge(events: Events) -> Events:
         since //= np.gcd.reduce(since)
         rows = _order(since, rows)
     rows = _order(events.user, rows)
-    events = Events(*(_take(getattr(events, field.name), rows) for field in fields(Events)))
-
-    # Most pairs occur once, so only the repeated ones are summed, each into its last row.
-    pairs = events.user.astype(np.int64)
-    pairs *= int(events.item.max()) + 1
-    pairs += events.item
-    rows = _order(pairs, None)
-    ordered = pairs[rows]
-    again = np.concatenate([[False], ordered[1:] == ordered[:-1], [False]])
-    rows = rows[again[1:] | again[:-1]]
-    if not len(rows):
-        return events
-    repeats, starts = events[rows], np.flatnonzero(np.diff(pairs[rows], prepend=-1))
-    sizes, position = np.diff(starts, append=len(rows)), np.arange(len(rows))
-    undone_before = np.maximum.reduceat(position * disliked(repeats.weight, repeats.seen_until), starts)
-    stands = position >= np.repeat(undone_before, sizes)
-    last = rows[starts + sizes - 1]
-    events.weight[last] = np.add.reduceat(repeats.weight * stands, starts)
-    events.count[last] = np.add.reduceat(repeats.count, starts)
-    events.goal[last] = np.logical_or.reduceat(repeats.goal & stands, starts)
-    events.seen_until[last] = np.maximum.reduceat(repeats.seen_until, starts)
-    kept = np.ones(len(events), bool)
-    kept[rows], kept[last] = False, True
-    return events[kept]
+    columns = [_take(getattr(events, field.name), rows) for field in fields(Events)]
+    left = fold(*columns)
+    return Events(*(column[:left] if 2 * left > len(column) else column[:left].copy() for column in columns))
 
 
 def _take(values: Array, rows: Array) -> Array:
     """`values` reordered. Many logs have one weight throughout, which needs no shuffling."""
-    return values.copy() if (values == values[0]).all() else values.take(rows)
+    same = len(values) > _FEW and values[0] == values[-1] and (values == values[0]).all()
+    return np.full(len(values), values[0]) if same else values.take(rows)
 
 
 def _order(keys: Array, rows: Array | None) -> Array:
     """`rows`, or all rows, in the order of their non-negative `keys`. Ties keep their order."""
     keys = keys if rows is None else keys.take(rows)
     shift = len(keys).bit_length()
-    if int(keys.max()).bit_length() + shift > 63:
+    if len(keys) <= _FEW or int(keys.max()).bit_length() + shift > 63:
         order = np.argsort(keys, kind="stable")
     else:  # sorting key and position as one number is several times quicker
         order = keys.astype(np.int64)
@@ -131,31 +112,29 @@ def _order(keys: Array, rows: Array | None) -> Array:
     return order if rows is None else rows.take(order)
 
 
-def _coded(ids: str) -> pl.Expr:
-    return pl.col(ids).cast(pl.Categorical(pl.Categories.random())).to_physical()
-
-
-def _numbered(ids: pl.Series, coded: pl.Series) -> tuple[pl.Series, Array]:
+def _numbered(ids: pl.Series) -> tuple[pl.Series, Array]:
     """The distinct ids, sorted, and the position of each id among them."""
-    codes = coded.to_numpy()
-    examples = np.full(int(codes.max(initial=0)) + 1, -1, np.int32)
-    examples[codes] = np.arange(len(codes), dtype=np.int32)
-    used = np.flatnonzero(examples >= 0)
-    distinct = ids.gather(examples[used])
+    from thawrec.data.loops import number
+
+    codes, firsts = np.empty(len(ids), np.int32), np.empty(len(ids), np.int32)
+    for seed in itertools.count():  # another round only if two ids have the same 64-bit hash
+        distinct = ids.gather(firsts[: number(ids.hash(seed).rechunk().to_numpy(), codes, firsts)])
+        slices = (slice(start, start + _SLICE) for start in range(0, len(ids), _SLICE))
+        if all(distinct.gather(codes[rows]).equals(ids[rows]) for rows in slices):
+            break
     order = distinct.arg_sort()
-    positions = np.empty(len(examples), np.int32)
-    positions[used[order.to_numpy()]] = np.arange(len(used))
+    positions = np.empty(len(distinct), np.int32)
+    positions[order.to_numpy()] = np.arange(len(distinct))
     return distinct.gather(order), positions[codes]
 
 
 def index(tables: Tables) -> Dataset:
     key, log = ["domain", "item"], tables.events
-    coded = log.select(_coded("user"), _coded("item"))
-    users, user = _numbered(log["user"], coded["user"])
-    ids, item = _numbered(log["item"], coded["item"])
+    users, user = _numbered(log["user"])
+    ids, item = _numbered(log["item"])
     domains = log["domain"].head(1)
     if len(log) and (log["domain"] != domains[0]).any():
-        domains, domain = _numbered(log["domain"], log.select(_coded("domain")).to_series())
+        domains, domain = _numbered(log["domain"])
         item = item + domain.astype(np.int64) * len(ids)
     used = np.zeros(len(domains) * len(ids), bool)
     used[item] = True
@@ -169,7 +148,7 @@ def index(tables: Tables) -> Dataset:
     item = numbers[item]
 
     weight, goal, seen_until = (log[name].to_numpy() for name in ("weight", "goal", "seen_until"))
-    count, time = np.ones(len(log), np.int32), log["time"].fill_null(0).to_numpy()
+    count, time = np.broadcast_to(np.int32(1), len(log)), log["time"].fill_null(0).to_numpy()
     return Dataset(
         items=items,
         users=users,

@@ -74,7 +74,8 @@ def distinct(names: Sequence[str]) -> list[str]:
     """Names without RecBole's type or outer spaces, and none empty or repeated."""
     taken: dict[str, None] = {}
     for number, name in enumerate(names, 1):
-        name = re.sub(r":(token|float)(_seq)?$", "", name.strip()) or f"column {number}"
+        # polars takes * and ^...$ for patterns.
+        name = re.sub(r":(token|float)(_seq)?$|^\*$|^\^+(?=.*\$$)", "", name.strip()) or f"column {number}"
         while name in taken:
             name += f"_{number}"
         taken[name] = None

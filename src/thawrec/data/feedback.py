@@ -63,9 +63,12 @@ def cooldown(value: str) -> int:
 def least_liked(ratings: pl.Series) -> tuple[float, str]:
     """The lowest rating that counts as a like, by the scale that the ratings are on, and that scale in words."""
     finite = ratings.filter(ratings.is_finite())
-    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (1.0, 5.0)  # type: ignore[arg-type]
-    if low < 0:
+    # A stray 55 or a -1 for "not rated" doesn't change the scale.
+    low, high = np.quantile(finite.to_numpy(), [0, 0.99], method="higher") if len(finite) else (1, 5)
+    if low < 0 and -2 * low >= high:
         return min(finite.filter(finite > 0).to_list() or [1.0]), "a scale around 0"
+    if high <= 1 < finite.to_numpy().max(initial=0):  # few likes among many single stars
+        high = 5
     for top in (1, 5, 10, 20, 100):
         if high <= top:
             return top * 3 / 5, f"a scale up to {top}"

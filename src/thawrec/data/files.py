@@ -27,8 +27,8 @@ from thawrec.errors import InputError
 
 _PACKERS = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# Given all encodings to choose from, charset-normalizer takes short Western files for Central European ones.
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+# Given more to choose from, charset-normalizer takes some Western files for Central European, Cyrillic or Japanese.
+_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _NOT_DATA = re.compile(r"[._]|~\$|readme|licen[sc]e", re.I)
 _JSON_BATCH = 2**24  # bytes
@@ -46,7 +46,7 @@ def read_files(source: str, options: DataOptions, judge: Judge) -> list[Table]:
     for path, columns in _paths(source):
         try:
             table = _read(path, selector, options, judge)
-        except (InputError, sqlite3.Error) as error:
+        except (InputError, UnicodeError, sqlite3.Error) as error:
             raise InputError(f"Can't read {path}: {error}") from None
         except RecursionError:
             raise InputError(f"Can't read {path}: it is nested more than {MOST_NESTING} deep, the limit.") from None
@@ -100,7 +100,7 @@ def _read(path: Path, selector: str, options: DataOptions, judge: Judge) -> Tabl
     data, encoding = _as_utf8(data, options.encoding)
     if not re.search(rb"\S", data):
         raise InputError("it is empty.")
-    if re.match(rb"\s*(\{|\[\s*[\[\]{])", data):
+    if re.match(rb"\s*(\{|\[\s*[\[\]{])", data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes):
         return _read_json(data, str(path), encoding)
     return read_delimited(data, str(path), encoding, options, judge)
 
@@ -110,8 +110,11 @@ def _as_utf8(data: bytes, given: str | None) -> tuple[bytes, str]:
     try:
         if b"\0" not in data[:4] and (data.isascii() or data.decode()):
             return data.removeprefix(b"\xef\xbb\xbf"), "UTF-8"
-    except UnicodeDecodeError:
-        pass
+    except UnicodeDecodeError as error:
+        text = data.decode(errors="replace")
+        if not given and len(text) - len(text.encode("ascii", "ignore")) > 3 * text.count("\ufffd"):  # mostly UTF-8
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(f"it is UTF-8, but line {line} is damaged, cut off or in another encoding.") from None
     from charset_normalizer import from_bytes
 
     match = from_bytes(data, cp_isolation=[given] if given else _ENCODINGS, threshold=1e9 if given else 0.2).best()

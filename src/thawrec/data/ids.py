@@ -10,7 +10,7 @@ import polars as pl
 
 from thawrec.data.names import samples
 from thawrec.data.options import DataOptions, listed
-from thawrec.data.table import Table
+from thawrec.data.table import Table, as_text
 from thawrec.errors import InputError
 
 _ROUNDED = "has lost digits by being stored as a floating-point number. Export the ids as text or integers."
@@ -41,7 +41,7 @@ def as_ids(column: pl.Series, table: Table) -> pl.Series:
         return column.cast(pl.Float64).cast(pl.String).str.strip_suffix(".0")
     if dtype.is_decimal() or dtype == pl.Binary:
         return pl.Series(column.name, [None if cell is None else as_id(cell) for cell in column], pl.String)
-    ids = column.cast(pl.String)
+    ids = as_text(column)
     if dtype != pl.String or not ids.str.contains(r"[^!-~]|\.|^$").any():
         return ids
     ids = ids.str.normalize("NFC")

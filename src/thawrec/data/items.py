@@ -12,11 +12,11 @@ from thawrec.data.numbers import decimal_mark, unread
 from thawrec.data.options import Kind, in_domain
 from thawrec.data.prose import prose_columns, text_names
 from thawrec.data.table import Table, blank, stack
-from thawrec.data.tables import PUBLISHED, SENT, TEXT, VECTOR
+from thawrec.data.tables import PUBLISHED, TEXT, VECTOR
 from thawrec.data.times import as_dates, as_times, date_order
 from thawrec.errors import InputError, unknown
 
-_RESERVED = ("domain", "item", TEXT, PUBLISHED, VECTOR, SENT, "_listed")
+_RESERVED = ("domain", "item", TEXT, PUBLISHED, VECTOR, "_listed")
 _TIME = pl.Datetime("us")  # in UTC
 _NO_ITEMS = pl.DataFrame(schema={"domain": pl.String, "item": pl.String})
 
@@ -24,11 +24,9 @@ _NO_ITEMS = pl.DataFrame(schema={"domain": pl.String, "item": pl.String})
 def read_items(tables: dict[str, list[Table]], partners: dict[str, set[str]], context: Context) -> pl.DataFrame:
     """All domains' items, without TEXT. `partners` is as in `names.find`, by domain."""
     spellings = {key(name): name for name in context.options.column_types} if context.later else {}
-    raw = [table for own in tables.values() for table in own]
-    uneven = context.later and (len(raw) > 1 or any(table.parts[0].keys is not None for table in raw))
     frames = {}
     for domain, own in tables.items():
-        renamed = [_renamed(table, domain, partners.get(domain, ()), spellings, uneven, context) for table in own]
+        renamed = [_renamed(table, domain, partners.get(domain, ()), spellings, context) for table in own]
         frames[domain] = _domain_items(_one_row_each(Table.join(renamed), context), domain, context)
     widths = {frame[VECTOR].dtype for frame in frames.values() if VECTOR in frame}
     if len(widths) > 1:
@@ -64,17 +62,10 @@ def _domain_items(table: Table, domain: str, context: Context) -> pl.DataFrame:
     if VECTOR in frame:
         vectors = as_vectors(frame[VECTOR].alias(context.option("vector_column", domain)), table)
         columns += [vectors.alias(VECTOR)] if vectors.count() else []
-    if SENT in frame:
-        sent = frame[SENT].str.split("\n")
-        if published is not None:
-            sent = sent.list.eval(pl.concat([pl.element(), pl.element().replace(published.name, PUBLISHED)]))
-        columns.append(sent)
     return pl.DataFrame(columns)
 
 
-def _renamed(
-    table: Table, domain: str, partner: Collection[str], spellings: dict[str, str], uneven: bool, context: Context
-) -> Table:
+def _renamed(table: Table, domain: str, partner: Collection[str], spellings: dict[str, str], context: Context) -> Table:
     """With the ids as `item`, and every other column spelled as in the tables before it."""
     frame = table.frame
     ids, vectors = context.column("id", table, domain, partner), context.column("vector", table, domain)
@@ -97,19 +88,7 @@ def _renamed(
         while name in columns:
             name += "_"
         columns[name] = column
-    if uneven:
-        keys = table.parts[0].keys
-        rows = [None] * len(frame) if keys is None else keys.gather(table.row).to_list()
-        sent = {
-            row: "\n".join(name for name, column in columns.items() if _among(column.name, row)) for row in set(rows)
-        }
-        columns[SENT] = pl.Series([sent[row] for row in rows], dtype=pl.String)
     return table.with_frame(pl.DataFrame([column.alias(name) for name, column in columns.items()]))
-
-
-def _among(name: str, keys: str | None) -> bool:
-    """Whether a row with these keys sets the column, which may have been unfolded from an object."""
-    return keys is None or any(f"{name}.".startswith(f"{one.strip()}.") for one in keys.split("\n"))
 
 
 def _one_row_each(table: Table, context: Context) -> Table:
@@ -123,10 +102,9 @@ def _one_row_each(table: Table, context: Context) -> Table:
     if not table.typed and ids[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum", "```"):
         table = context.drop(table, pl.int_range(len(ids), eager=True) == len(ids) - 1, "a footer, not an item")
     last = table.frame["item"].is_last_distinct()
-    if last.all() or SENT in table.frame:  # partial updates are applied one after another
+    if last.all():
         return table
-    if not context.later:  # an item's columns may be spread over several files
-        table = table.with_frame(table.frame.with_columns(pl.exclude("item").forward_fill().over("item")))
+    table = table.with_frame(table.frame.with_columns(pl.exclude("item").forward_fill().over("item")))
     return context.drop(table, ~last, "the same item id comes again, and its later values count")
 
 

@@ -79,7 +79,7 @@ def find(role: str, columns: list[str], where: str, given: str | None, partner: 
     for ranked in ([column for column in usual if key(column) in partner], usual):
         for rank in USUAL[role]:
             found = [column for column in ranked if key(column) in rank]
-            if any(key(column) == plain for column in found):  # only `user_id` rivals `user`
+            if role != "time" and any(key(column) == plain for column in found):  # only `user_id` rivals `user`
                 found = [column for column in found if key(column) in (plain, f"{plain}id")]
             if len(found) > 1:
                 raise InputError(

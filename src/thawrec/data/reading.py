@@ -51,7 +51,7 @@ def read_additions(
     domain: str | None,
     calendar: bool,
 ) -> Tables:
-    """Later rows for a model, read with its fit's options. Items have only the columns sent, and no TEXT.
+    """Later rows for a model, read with its fit's options. Items have no TEXT, and null for what was not sent.
 
     Events without a time keep none, and their cooldown counts from 0.
     """

@@ -13,7 +13,6 @@ import polars as pl
 from thawrec.data.table import MOST_COLUMNS, MOST_NESTING
 from thawrec.errors import InputError
 
-KEYS = "\0keys"  # a column that becomes Part.keys
 _MOST_UNFOLDED = 20  # an object with more keys than this stays one column
 _PLAIN = {str: pl.String, float: pl.Float64, bool: pl.Boolean, date: pl.Date, bytes: pl.Binary}
 _NESTED = {list, tuple, dict}
@@ -25,10 +24,7 @@ def from_records(records: Sequence[Any]) -> pl.DataFrame:
             raise InputError(f"each row must be an object with named fields, not {str(record)[:60]!r}.")
     names = dict.fromkeys(chain.from_iterable(records))
     check_width(len(names))
-    columns = {name: [record.get(name) for record in records] for name in names}
-    if sum(map(len, records)) < len(names) * len(records):
-        columns[KEYS] = ["\n".join(map(str, record)) or None for record in records]
-    return from_columns(columns)
+    return from_columns({name: [record.get(name) for record in records] for name in names})
 
 
 def from_columns(columns: Mapping[Any, Sequence[Any]]) -> pl.DataFrame:
@@ -63,6 +59,8 @@ def as_columns(name: str, values: Sequence[Any]) -> Iterator[pl.Series]:
 
 
 def _plain(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else str(value)
     if isinstance(value, np.generic | np.ndarray):
@@ -70,8 +68,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Decimal) and value.is_finite():
         return int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, datetime):
-        if value != value:  # pandas' NaT
-            return None
         if type(value) is not datetime:  # pandas' Timestamp, which has nanoseconds
             return value.isoformat()
         return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value

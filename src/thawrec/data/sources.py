@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -12,7 +11,7 @@ import polars as pl
 from thawrec.data.delimited import Judge, distinct
 from thawrec.data.names import USUAL, key
 from thawrec.data.options import DataOptions, given_names
-from thawrec.data.records import KEYS, as_columns, check_width, from_columns, from_records
+from thawrec.data.records import as_columns, check_width, from_columns, from_records
 from thawrec.data.table import MOST_CELL_BYTES, Part, Table
 from thawrec.errors import InputError
 
@@ -93,8 +92,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 def _tidied(table: Table) -> Table:
     """With plain names and types, within the limits, and without rows that hold nothing."""
     frame = table.frame
-    if KEYS in frame:
-        table, frame = replace(table, parts=(replace(table.parts[0], keys=frame[KEYS]),)), frame.drop(KEYS)
+    if (names := distinct(frame.columns)) != frame.columns:
+        frame = pl.DataFrame([column.alias(name) for name, column in zip(names, frame, strict=True)])
     while structs := [name for name, dtype in frame.schema.items() if dtype == pl.Struct]:
         frame = frame.unnest(structs, separator=".")
     columns: list[pl.Series] = []

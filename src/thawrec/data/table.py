@@ -25,7 +25,6 @@ class Part:
     how: str  # the format, as `check` shows it
     first_row: int = 1  # the number that the user's editor shows for the first row of data
     typed: bool = True  # false where every cell arrives as text
-    keys: pl.Series | None = None  # each row's own field names, one a line, where rows differ in them
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,6 @@ REVIEW = "review"  # an optional further column of events
 TEXT = "_text"  # the text columns, cleaned and joined; "" for none
 PUBLISHED = "_published"  # optional; nanoseconds since 1970 in UTC
 VECTOR = "_vector"  # optional; the user's own embedding, an Array of Float32
-SENT = "_sent"  # optional, in an update whose rows set different columns: the names that each row sets
 
 
 @dataclass(frozen=True)

@@ -96,11 +96,13 @@ def as_dates(column: pl.Series, table: Table, order: DateOrder | None) -> pl.Ser
 
 def date_order(column: pl.Series) -> DateOrder | None:
     """The order of day and month that the column shows, by a day above 12."""
-    if column.dtype != pl.String or not (numeric := column.str.contains(_NUMERIC_DATE)).any():
+    if column.dtype != pl.String or re.match(r"\d{4}", str(column.first(ignore_nulls=True))):
         return None
-    dates = column.filter(numeric).str.head(12).unique()
+    dates = column.str.strip_chars_start().str.head(12).unique()
     dates = dates.filter(~dates.str.contains(r"^\d\d-\d\d-\d\d(\D|$)"))  # the year could be at either end
-    first, second = (int((dates.str.extract(_NUMERIC_DATE, group).cast(pl.Int8) > 12).sum()) for group in (1, 2))
+    first, second = (
+        int((dates.str.extract(_NUMERIC_DATE, group).cast(pl.Int8, strict=False) > 12).sum()) for group in (1, 2)
+    )
     return "dmy" if first > second else "mdy" if second else None
 
 
@@ -112,6 +114,10 @@ def _times(
     if column.dtype.is_integer() or (column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all()):
         return _from_numbers(column.cast(pl.Int64, strict=False), None, unit, calendar)
     texts = as_text(column)
+    if re.match(r"\d{4}-", str(texts.first(ignore_nulls=True))):
+        dates = _from_dates(texts, table, order)
+        if dates.null_count() == texts.null_count():
+            return dates, True
     whole = texts.cast(pl.Int64, strict=False)
     if whole.null_count() == texts.null_count():
         return _from_numbers(whole, None, unit, calendar)
@@ -147,7 +153,9 @@ def _from_numbers(
             return pl.Series(seconds * SECOND).set(whole.is_null(), None), True
     if unit == "position" or (unit is None and high < _EARLIEST_EPOCH and not calendar):
         if np.any(fraction):
-            raise InputError(f"Column {whole.name!r} has small times with fractions. Set the option time_unit.")
+            raise InputError(
+                f"Column {whole.name!r} has small numbers with fractions. Set the option time_unit or time_column."
+            )
         return whole, False
     if billionths is None and unit is None:  # the usual case, in one pass
         for usual in _UNITS.values():
@@ -168,12 +176,13 @@ def _from_numbers(
 def _nanoseconds(column: pl.Series) -> pl.Series:
     """Null for a time that 64 bits can't hold, which polars would wrap around."""
     micro = column.dt.epoch("us")
-    beyond = micro.abs() > (FOREVER - DAY) // 1000
     times = (
         column.dt.epoch("ns")
         if column.dtype == pl.Datetime("ns", getattr(column.dtype, "time_zone", None))
         else micro * 1000
     )
+    limit = (FOREVER - DAY) // 1000
+    beyond = (micro < -limit) | (micro > limit)
     return times.set(beyond.fill_null(False), None) if beyond.any() else times
 
 
@@ -184,7 +193,7 @@ def _from_dates(texts: pl.Series, table: Table, order: DateOrder | None) -> pl.S
         example = left.first(ignore_nulls=True)
         if not isinstance(example, str):
             break
-        if not order and re.match(_NUMERIC_DATE, example) and not (order := date_order(texts)):
+        if not order and re.match(_NUMERIC_DATE, example) and not (order := date_order(left)):
             _refuse_swappable(texts, table)
         spelling = _spelling(example, order)
         found = _parsed(left, spelling) if spelling else blank(len(left), None, pl.Int64)
