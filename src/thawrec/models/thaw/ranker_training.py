@@ -40,6 +40,13 @@ def train_ranker(lists: Lists, steps: int, options: FitOptions) -> Ranker:
 
         weights = [linear, layer.weight, layer.bias, output.weight]
         batches = torch.randint(len(inputs), (steps, LISTS_PER_STEP)).to(device)
-        train(batches, loss, [torch.optim.AdamW(weights, 0.01, weight_decay=0.05)], steps, "Training the ranker", 0.02)
+        train(
+            batches,
+            loss,
+            [torch.optim.AdamW(weights, 0.02, weight_decay=0.1, fused=True)],
+            steps,
+            "Training the ranker",
+            0.02,
+        )
         trained = (linear, layer.weight.T, layer.bias, output.weight[0])
         return Ranker(centre, scale, *(weight.detach().cpu().numpy().copy() for weight in trained))

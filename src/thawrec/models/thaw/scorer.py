@@ -40,7 +40,7 @@ class _Scratch(threading.local):
 
 class Thaw(Scorer):
     Settings = ThawSettings
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"fast": {"epochs": 0}}
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"fast": {"epochs": 0, "ranker_steps": 300}}
 
     def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:
         super().__init__(items, settings, fitted, added)

@@ -21,4 +21,4 @@ class ThawSettings(TowerSettings, frozen=True, kw_only=True):
     neighbours: Annotated[int, msgspec.Meta(ge=1, le=512)] = 64
     ridge: Positive = 2.0
     text_weight: Positive = 0.5
-    ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 300
+    ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 600
