@@ -56,6 +56,8 @@ def choose(given: dict[str, Any]) -> Choices:
     values = given | {name: f"{v.total_seconds():f}s" for name, v in given.items() if isinstance(v, timedelta)}
     values["model"] = model if isinstance(model, str) else scorer.__name__
     values["encoder"] = own_encoder.name if own_encoder else str(encoder or "none")
+    if not own_encoder and values["encoder"].lower() not in ("minilm", "none") and Path(values["encoder"]).is_dir():
+        values["encoder"] = str(Path(values["encoder"]).resolve())  # the model may be loaded from anywhere
     check_names(values, FitOptions, DataOptions, LiveOptions, scorer.Settings)
     options, live = FitOptions.pick(values), LiveOptions.pick(values)
     for duration in filter(None, (live.max_age, live.window)):

@@ -67,9 +67,11 @@ class Recommender(Questions):
 
     def apply(self, tables: Tables, *, key: str | None = None) -> bool:
         """Take in items and events that are already read, all or none. Returns False if `key` was used before."""
-        items = tables.items if len(tables.items) else NO_ITEMS
-        events = tables.events.select(EVENT_SCHEMA.names()) if len(tables.events) else NO_EVENTS
-        return self._keeper.write(Change("add", items, events), key)
+        return self._keeper.write(_addition(tables), key)
+
+    def check(self, tables: Tables) -> None:
+        """Raise the InputError that `apply` would, and change nothing."""
+        self._keeper.check(_addition(tables))
 
     def add_items(self, items: Any, domain: str | None = None, *, key: str | None = None) -> None:
         """Add items by their text, or update known ones. Columns that are left out or empty keep their values."""
@@ -126,6 +128,11 @@ class Recommender(Questions):
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model to a new or empty folder, or over another model. Nothing that others wrote there is lost."""
         self._keeper.save(Path(folder))
+
+    @property
+    def stale(self) -> bool:
+        """Whether `refresh` may have something to do. This never waits."""
+        return self._keeper.stale
 
     def refresh(self) -> bool:
         """Take in what others have written to this model's folder, a refit too. Cheap when there is nothing."""
@@ -214,6 +221,11 @@ class Recommender(Questions):
         state = self.state
         sizes = f"{len(state.catalogue):,} items in {', '.join(state.recipe.domains)}"
         return f"<Recommender {state.recipe.options.model}: {len(state.histories.users):,} users, {sizes}>"
+
+
+def _addition(tables: Tables) -> Change:
+    events = tables.events.select(EVENT_SCHEMA.names()) if len(tables.events) else NO_EVENTS
+    return Change("add", tables.items if len(tables.items) else NO_ITEMS, events)
 
 
 def _rows(source: Any) -> Any:

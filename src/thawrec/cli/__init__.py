@@ -1,5 +1,7 @@
 """The `thawrec` command. Its modules import heavy libraries inside functions, so that `--help` is instant."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -12,6 +14,9 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    # Imports make many objects and little garbage; looking through them is a large part of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (ThawrecError, OSError) as error:

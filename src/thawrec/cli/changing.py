@@ -37,7 +37,7 @@ def add(
     tables = recommender.read(options.sources(items), options.sources(interactions), domain)
     for line in tables.notes:
         note(line)
-    known = int((recommender.state.catalogue.rows(tables.items.select("domain", "item").iter_rows()) >= 0).sum())
+    known = int((recommender.state.catalogue.rows(tables.items.select("domain", "item").rows()) >= 0).sum())
     recommender.apply(tables)
     added = [counted(len(tables.items) - known, "item")] * bool(items)
     added += [counted(len(tables.events), "interaction")] * bool(interactions)

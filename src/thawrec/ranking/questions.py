@@ -76,7 +76,7 @@ def _result(
     state: State, name: str | None, people: People, lists: Lists, skipped: list[str], options: ListOptions
 ) -> Recommendations:
     why = because(state, people.batch().queries, lists) if options.get("explain") else None
-    return Recommendations(state.catalogue, (name,), lists, options.get("offset", 0), skipped, why)
+    return Recommendations(state.catalogue, (name,), lists, int(options.get("offset", 0)), skipped, why)
 
 
 class Questions:

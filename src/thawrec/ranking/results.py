@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
@@ -76,13 +75,12 @@ class Recommendations(Sequence[Row | ExplainedRow]):
         because: list[str] | None = None,
     ) -> None:
         self._catalogue, self._users, self._lists, self._offset = catalogue, users, lists, offset
-        self._names = catalogue.ids.names
-        self.skipped, self.because = list(skipped), because
+        self.skipped, self.because, self._names = list(skipped), because, catalogue.ids.names
+        self._made: list[Row | ExplainedRow] | None = None
 
-    @cached_property
-    def _used(self) -> Any:
-        counts, rows = self._lists[:2]
-        return (0, slice(counts[0])) if len(counts) == 1 else np.arange(rows.shape[1]) < counts[:, None]
+    def _flat(self, matrix: Array) -> Array:
+        counts = self._lists.counts
+        return matrix[0, : counts[0]] if len(counts) == 1 else matrix[np.arange(matrix.shape[1]) < counts[:, None]]
 
     @property
     def _draft(self) -> bool:
@@ -90,40 +88,44 @@ class Recommendations(Sequence[Row | ExplainedRow]):
         rows = self._lists.rows
         return rows.size > 0 and rows[0, 0] < 0
 
-    @property
-    def _owners(self) -> Array:
-        return np.repeat(np.arange(len(self._users)), self._lists.counts)
-
-    @property
     def _ranks(self) -> Array:
-        return (np.ones((len(self._users), 1), np.int64) + np.arange(self._lists.rows.shape[1]) + self._offset)[
-            self._used
-        ]
+        return self._flat(np.indices(self._lists.rows.shape)[1] + 1 + self._offset)
 
     @property
     def items(self) -> list[str]:
         if self._draft:
             return [None] * len(self)  # type: ignore[list-item]
-        return self._names[self._lists.rows[self._used]].tolist()
+        return self._names.take(self._flat(self._lists.rows)).tolist()
 
     @property
     def users(self) -> list[str | None]:
-        return [
-            user for user, count in zip(self._users, self._lists.counts.tolist(), strict=True) for _ in range(count)
-        ]
+        return np.repeat(np.array(self._users, object), self._lists.counts).tolist()
 
     @property
     def scores(self) -> list[float]:
-        return self._lists.scores[self._used].tolist()
+        return self._flat(self._lists.scores).tolist()
 
-    @cached_property
+    def to_dict(self) -> dict[str, list[Any]]:
+        """Each column as a plain list, by name. For a single list, this is the quickest form."""
+        catalogue, lists, items = self._catalogue, self._lists, self.items
+        single, domains = len(self._users) == 1 and isinstance(self._offset, int), catalogue.domains
+        numbers = catalogue.domain.take(self._flat(lists.rows)).tolist()
+        columns = {
+            "user": [self._users[0]] * len(items) if single else self.users,
+            "item": items,
+            "domain": list(items) if self._draft else [domains[number] for number in numbers],
+            "rank": list(range(self._offset + 1, self._offset + 1 + len(items))) if single else self._ranks().tolist(),
+            "score": self.scores,
+            "basis": [BASES[number] for number in self._flat(lists.bases).tolist()],
+        }
+        return columns if self.because is None else columns | {"because": self.because}
+
+    @property
     def _rows(self) -> list[Row | ExplainedRow]:
-        catalogue, lists = self._catalogue, self._lists
-        domains = [catalogue.domains[number] for number in catalogue.domain[lists.rows[self._used]].tolist()]
-        domains = [None] * len(self) if self._draft else domains
-        bases = [BASES[number] for number in lists.bases[self._used].tolist()]
-        columns = (self.users, self.items, domains, self._ranks.tolist(), self.scores, bases)
-        return list(map(Row, *columns) if self.because is None else map(ExplainedRow, *columns, self.because))
+        if self._made is None:
+            kind: Any = Row if self.because is None else ExplainedRow
+            self._made = [tuple.__new__(kind, row) for row in zip(*self.to_dict().values(), strict=True)]
+        return self._made
 
     def __len__(self) -> int:
         return int(self._lists.counts.sum())
@@ -143,14 +145,16 @@ class Recommendations(Sequence[Row | ExplainedRow]):
 
     def to_polars(self) -> pl.DataFrame:
         catalogue, lists = self._catalogue, self._lists
-        rows = lists.rows[self._used]
+        rows = self._flat(lists.rows)
         columns = {
-            "user": pl.Series(self._users, dtype=pl.String).gather(self._owners),
+            "user": pl.Series(self._users, dtype=pl.String).gather(
+                np.repeat(np.arange(len(self._users)), lists.counts)
+            ),
             "item": catalogue.ids.series.gather(rows),
             "domain": pl.Series(catalogue.domains).gather(catalogue.domain[rows]),
-            "rank": self._ranks,
-            "score": lists.scores[self._used],
-            "basis": pl.Series(BASES).gather(lists.bases[self._used]),
+            "rank": self._ranks(),
+            "score": self._flat(lists.scores),
+            "basis": pl.Series(BASES).gather(self._flat(lists.bases)),
         }
         if self.because is not None:
             columns["because"] = pl.Series(self.because, dtype=pl.String)

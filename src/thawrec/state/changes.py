@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 
 from thawrec.data.tables import EVENT_SCHEMA
-from thawrec.state.columns import KEY
+from thawrec.state.columns import KEY, keys_of
 
 NO_ITEMS = pl.DataFrame(schema=dict.fromkeys(KEY, pl.String))
 NO_EVENTS = EVENT_SCHEMA.to_frame()
@@ -41,7 +41,7 @@ class Marks(msgspec.Struct):
     def take(self, change: Change) -> None:
         if change.kind == "add" and not self.removed:
             return
-        keys = set(change.items.select(KEY).iter_rows())
+        keys = set(keys_of(change.items))
         if change.kind == "add":
             self.removed -= keys
         elif change.kind == "remove":

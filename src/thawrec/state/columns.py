@@ -21,6 +21,10 @@ _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.from
 )
 
 
+def keys_of(table: pl.DataFrame) -> list[tuple[str, str]]:
+    return list(zip(table["domain"].to_list(), table["item"].to_list(), strict=True))
+
+
 def converted(values: pl.Series, dtype: pl.DataType, strict: bool = True) -> pl.Series:
     """`values` in another type, reading text as people write it. What doesn't fit is a PolarsError, or else null."""
     if values.dtype == dtype:

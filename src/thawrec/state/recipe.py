@@ -61,4 +61,5 @@ def encoder_for(recipe: Recipe, own: Encoder | None) -> Encoder | None:
         raise InputError(f"The model was fitted with the encoder {name!r}, and another one's vectors would not match.")
     if recipe.own_encoder:
         return own or _AbsentEncoder(name)
-    return named_encoder(name, recipe.options.threads, recipe.options.device)
+    # A model fitted on a GPU may be loaded where there is none.
+    return named_encoder(name, recipe.options.threads, "cpu" if recipe.options.device == "cpu" else "auto")

@@ -17,9 +17,9 @@ from thawrec.errors import InputError
 from thawrec.models.baselines import Popular
 from thawrec.models.scorer import Scorer
 from thawrec.state.catalogue import Catalogue
-from thawrec.state.changes import Change, Marks
+from thawrec.state.changes import NO_ITEMS, Change, Marks
 from thawrec.state.clock import DAY, happening_at
-from thawrec.state.columns import KEY, LISTED
+from thawrec.state.columns import KEY, LISTED, keys_of
 from thawrec.state.gate import Gate
 from thawrec.state.groups import Groups
 from thawrec.state.histories import Histories, as_records
@@ -80,7 +80,7 @@ class State:
         """Bring `shown`, and all that is derived from the catalogue, up to date for these items."""
         self.cache.clear()
         if "shown" in self.__dict__:
-            keys, marks = items.select(KEY).rows(), self.marks
+            keys, marks = keys_of(items), self.marks
             rows, shown = self.catalogue.rows(keys), np.resize(self.shown, len(self.catalogue))
             shown[rows[rows >= 0]] = np.array([key not in marks.hidden and key not in marks.removed for key in keys])[
                 rows >= 0
@@ -100,20 +100,22 @@ class State:
         """Check a change and work out what it does."""
         if change.kind != "add":
             return Plan(change)
-        given = change.items.with_columns(pl.lit(True).alias(LISTED))
-        named = change.events.select(KEY)
-        for domain in {*given["domain"].unique(), *named["domain"].unique()}:
+        given, named = change.items, keys_of(change.events)
+        if len(given):
+            given = given.with_columns(pl.lit(True).alias(LISTED))
+        for domain in {*given["domain"].to_list(), *(domain for domain, _ in named)}:
             self.catalogue.domain_number(domain)
-        if (unlisted := self.catalogue.rows(named.iter_rows()) < 0).any():
-            named = named.filter(unlisted).unique().join(given, on=KEY, how="anti")
-            given = stack([given, named]) if len(given) else named
+        rows = self.catalogue.rows(named)
+        if unknown := {named[event] for event in np.flatnonzero(rows < 0).tolist()} - set(keys_of(given)):
+            unlisted = pl.DataFrame(sorted(unknown), NO_ITEMS.schema, orient="row")
+            given = stack([given, unlisted]) if len(given) else unlisted
         return Plan(change, self._plan_items(given) if len(given) else None)
 
     def _plan_items(self, given: pl.DataFrame) -> ItemPlan:
         catalogue = self.catalogue
-        rows = catalogue.rows(given.select(KEY).iter_rows())
+        rows = catalogue.rows(keys_of(given))
         values = catalogue.columns.updated(given, np.unique(rows[rows >= 0])).sort(KEY)
-        rows = catalogue.rows(values.select(KEY).iter_rows())
+        rows = catalogue.rows(keys_of(values))
         known = rows >= 0
         rows[~known] = len(catalogue) + np.arange((~known).sum())
         values, changed = self._with_text(values, rows, known, TEXT in given.columns)
@@ -206,9 +208,9 @@ class State:
         return firsts["time"].fill_null(max(self.now(stamp), int(events["time"].to_numpy().max()))).to_numpy()
 
     def _commit_events(self, events: pl.DataFrame) -> None:
-        units = self.catalogue.unit[self.catalogue.rows(events.select(KEY).iter_rows())]
-        columns = (events[name].fill_null(0).to_numpy() for name in ("weight", "time", "seen_until"))
-        self._record(events["user"], as_records(units, *columns), events["time"].is_null().to_numpy())
+        units, times = self.catalogue.unit[self.catalogue.rows(keys_of(events))], events["time"]
+        columns = (events["weight"], times.fill_null(0) if times.null_count() else times, events["seen_until"])
+        self._record(events["user"], as_records(units, *(c.to_numpy() for c in columns)), times.is_null().to_numpy())
 
     def _record(self, users: pl.Series, records: Array, untimed: Array) -> None:
         before, after = self.histories.add(self.histories.enrol(users), records, untimed)

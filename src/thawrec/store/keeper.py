@@ -1,5 +1,6 @@
 """Keeps a State and its folder in step. docs/storage.md has the rules."""
 
+import os
 import re
 import secrets
 import shutil
@@ -13,6 +14,7 @@ from typing import Any
 
 import polars as pl
 
+from thawrec.data.tables import VECTOR
 from thawrec.errors import InputError
 from thawrec.progress import note
 from thawrec.state.changes import Change, Marks
@@ -55,18 +57,25 @@ class Keeper:
         keeper._catch_up()
         return keeper
 
+    @property
+    def stale(self) -> bool:
+        return self.folder is not None and self._read_tick() != self._tick
+
     def refresh(self) -> bool:
-        if self.folder is None or (tick := self._read_tick()) == self._tick:
+        if not self.stale:
             return False
         with self._lock:
-            return tick != self._tick and self._catch_up()
+            return self.stale and self._catch_up()
 
     def _read_tick(self) -> bytes:
         try:
-            with open(f"{self.folder}/{TICK}", "rb", buffering=0) as file:  # noqa: PTH123 (on every request)
-                return file.read(16)
+            descriptor = os.open(f"{self.folder}/{TICK}", os.O_RDONLY)
         except OSError:
             return b""
+        try:
+            return os.read(descriptor, 16)
+        finally:
+            os.close(descriptor)
 
     def _catch_up(self) -> bool:
         assert self.folder
@@ -114,6 +123,12 @@ class Keeper:
             state.apply(change)
         self.state, self._head, self._includes, self._pending = state, head, manifest.includes, pending
         return True
+
+    def check(self, change: Change) -> None:
+        with self._lock:
+            plan = self.state.plan(change)
+        if VECTOR in plan.wording.columns:  # their width
+            self.state.embed(plan)
 
     def write(self, change: Change, key: str | None = None) -> bool:
         """Returns False, and does nothing, if a write with this `key` is in the journal."""
@@ -181,15 +196,17 @@ class Keeper:
             _sweep(folder, journal.head)
             before = journal.head
             yield journal
-        self.folder, self._head = folder, journal.head
-        if journal.head != before:
-            with suppress(OSError):
-                (folder / TICK).touch()
-                with (folder / TICK).open("r+b") as file:  # in place, which works on a full disk
-                    file.write(secrets.token_bytes(16))
+        self.folder, self._head, self._pending = folder, journal.head, []
+        # Even if nothing changed: this may be the retry of a writer that was killed before it got here.
+        with suppress(OSError):
+            (folder / TICK).touch()
+            with (folder / TICK).open("r+b") as file:  # in place, which works on a full disk
+                file.write(secrets.token_hex(8).encode())
         if journal.head.generation != before.generation:
             with opened(folder, write=True) as journal:
                 _sweep(folder, journal.head)
+        with suppress(StoreError):  # now, so that no reader has to wait for the lock to learn that nothing is new
+            self.refresh()
 
     def _checkpoint(self, folder: Path, journal: Journal, new_epoch: bool, keep: int = KEEP) -> None:
         head, start = journal.head, time.perf_counter()
@@ -224,7 +241,6 @@ class Keeper:
                 elif journal.head.generation:
                     self._replace(folder, journal)
                 self._checkpoint(folder, journal, bool(self._pending) or not joined, keep)
-            self._pending = []
 
     def _takes_back(self, folder: Path, journal: Journal) -> bool:
         """Saving a model that was fitted here, and has nothing to add, over a later one can only mean: put it back."""
@@ -297,3 +313,5 @@ def _sweep(folder: Path, head: Head) -> None:
     if stale and (current.is_dir() or not head.generation):
         for path in stale:
             shutil.rmtree(path, ignore_errors=True)
+            if path.exists():
+                note(f"Can't delete {path}, which may hold forgotten users. The next write will try again.")
