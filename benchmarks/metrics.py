@@ -2,7 +2,7 @@
 
     python benchmarks/metrics.py RECTOOLS_PYTHON [USERS]
 
-RECTOOLS_PYTHON is the interpreter of an environment with rectools and pyarrow. Each side runs in a process of its own,
+RECTOOLS_PYTHON is the interpreter of an environment with rectools. Each side runs in a process of its own,
 and is timed from loaded tables to six mean metrics. thawrec gets ids as text, as `evaluate --lists` reads them;
 RecTools gets integers, with which it is fastest.
 """
@@ -29,11 +29,15 @@ def generate(folder: Path, users: int) -> None:
         items = (first + step * chosen) % ITEMS
         table = pl.DataFrame({"user": np.arange(users).repeat(items.shape[1]), "item": items.ravel()})
         table = table.with_columns(rank=pl.int_range(pl.len()) % K + 1) if name == "lists" else table
-        table.write_parquet(folder / f"{name}.parquet")
-        table.with_columns(pl.col("user", "item").cast(pl.String)).write_parquet(folder / f"{name}.text.parquet")
+        np.savez(folder / f"{name}.npz", **{column.name: column.to_numpy() for column in table})
+        table.with_columns(pl.col("user", "item").cast(pl.String)).write_parquet(folder / f"{name}.parquet")
 
 
-def ours(folder: Path) -> tuple[float, dict[str, float]]:
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
+def ours(folder: Path) -> tuple[list[float], dict[str, float]]:
     import polars as pl
 
     from thawrec.data.tables import EVENT_SCHEMA, FOREVER, NEVER, Tables
@@ -46,30 +50,32 @@ def ours(folder: Path) -> tuple[float, dict[str, float]]:
     def score(lists: pl.DataFrame, test: pl.DataFrame) -> dict[str, float]:
         nothing = Tables(EVENT_SCHEMA.to_frame(), pl.DataFrame())
         items = pl.DataFrame({"item": np.arange(ITEMS), "opens": NEVER, "closes": FOREVER}).cast({"item": pl.String})
-        test = test.sort("user", "item").with_columns(time=pl.lit(0, pl.Int64))
+        test = test.sort("user").with_columns(time=pl.lit(0, pl.Int64))
         split = Split("", "", "", nothing, nothing, test, items, np.empty(0), narrowed=False)
         run = Run(Requests.of(split), EvaluationOptions(k=K), {})
         take_lists("lists", lists, run)
         return {name: float(values.mean()) for name, values in run.metrics(np.ones(len(test), bool)).items()}
 
     lists = (
-        pl.scan_parquet(folder / "lists.text.parquet")
-        .select("user", "item", score=-pl.col("rank").cast(pl.Float64))
+        pl.scan_parquet(folder / "lists.parquet")
+        .select("user", "item", score=-pl.col("rank").cast(pl.Float32))
         .collect()
     )
-    test = pl.read_parquet(folder / "test.text.parquet")
+    test = pl.read_parquet(folder / "test.parquet")
     score(lists.head(10 * K), test.head(10 * LIKES))  # loads the compiled kernels
-    started = time.perf_counter()
+    started = clocks()
     values = score(lists, test)
-    return time.perf_counter() - started, values
+    return (clocks() - started).tolist(), values
 
 
-def theirs(folder: Path) -> tuple[float, dict[str, float]]:
+def theirs(folder: Path) -> tuple[list[float], dict[str, float]]:
     import pandas as pd
     from rectools import metrics
 
     names = {"user": "user_id", "item": "item_id"}
-    lists, test = (pd.read_parquet(folder / f"{name}.parquet").rename(columns=names) for name in ("lists", "test"))
+    lists, test = (
+        pd.DataFrame(dict(np.load(folder / f"{name}.npz"))).rename(columns=names) for name in ("lists", "test")
+    )
     wanted = {
         "ndcg": metrics.NDCG(K, divide_by_achievable=True),
         "recall": metrics.Recall(K),
@@ -78,9 +84,9 @@ def theirs(folder: Path) -> tuple[float, dict[str, float]]:
         "mrr": metrics.MRR(K),
         "map": metrics.MAP(K),
     }
-    started = time.perf_counter()
+    started = clocks()
     values = metrics.calc_metrics(wanted, lists, test)
-    return time.perf_counter() - started, {f"{name}@{K}": float(value) for name, value in values.items()}
+    return (clocks() - started).tolist(), {f"{name}@{K}": float(value) for name, value in values.items()}
 
 
 def peak_gigabytes() -> float:
@@ -95,11 +101,13 @@ def main(peer: str, users: str = "1000000") -> None:
         generate(Path(folder), int(users))
         for name, python in (("thawrec", sys.executable), ("RecTools", peer)):
             seconds, values, peak = json.loads(subprocess.check_output([python, __file__, "--side", name, folder]))
-            print(f"{name:9}{seconds:6.1f} s {peak:5.2f} GB at the peak, tables included")
+            print(
+                f"{name:9}{seconds[0]:6.1f} s ({seconds[1]:.1f} s of CPU), {peak:5.2f} GB at the peak, tables included"
+            )
             results.append((seconds, values))
     (our_time, our_values), (their_time, their_values) = results
     gap = max(abs(our_values[name] - value) for name, value in their_values.items())
-    print(f"{int(users):,} users: {their_time / our_time:.1f} times as fast (target: 2, in under 2 GB)")
+    print(f"{int(users):,} users: {their_time[0] / our_time[0]:.1f} times as fast (target: 2, in under 2 GB)")
     print(f"The six metrics differ by at most {gap:.1e}.")
 
 

@@ -150,15 +150,30 @@ def test_slices_part_the_users_and_the_items():
     assert result.to_polars().filter(slice="all", model="content", metric="ndcg@10")["value"].item() == result.score()
 
 
-def test_models_take_their_own_settings_and_seeds_and_text_is_encoded_once():
+def test_models_take_their_own_settings_and_text_is_encoded_once():
     encoder = Letters("letters for evaluation")
-    result = evaluate(models="thaw,thaw:ridge=5", neighbours=8, epochs=1, seeds=2, encoder=encoder)
+    result = evaluate(models="thaw,thaw:ridge=5", neighbours=8, encoder=encoder)
     assert list(result.models) == ["thaw", "thaw:ridge=5", "content", "popular"]
     own = result.models["thaw:ridge=5"]
     assert (own.settings["ridge"], own.settings["neighbours"], result.first.settings["ridge"] != 5) == (5, 8, True)
-    assert len(set(own.by_seed)) == 2 and np.mean(own.by_seed) == pytest.approx(result.score(own.name))
     assert sorted(encoder.asked) == sorted(set(ITEMS["title"]))
     assert json.loads(result.to_json())["models"]["thaw"]["settings"]["encoder"] == encoder.name
+
+
+class Lucky(thawrec.Scorer):
+    @classmethod
+    def fit(cls, dataset, items, settings, options):
+        return cls(items, settings, {"luck": np.random.default_rng(options.seed).random(1000, np.float32)}, {})
+
+    def score(self, queries, items):
+        return self.fitted["luck"][items]
+
+
+def test_several_seeds_refit_the_models_on_one_split():
+    result = evaluate(models=[Lucky], seeds=3)
+    singles = [evaluate(models={"one": {"model": Lucky, "seed": seed}}).score() for seed in range(3)]
+    assert result.first.by_seed == pytest.approx(singles) and result.score() == pytest.approx(np.mean(singles))
+    assert len(set(singles)) == 3 and len(result.models["popular"].by_seed) == 1
 
 
 def test_variants_count_as_their_product():

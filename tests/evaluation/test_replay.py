@@ -41,7 +41,7 @@ def test_a_replay_equals_a_loop_that_predicts_each_event_and_then_adds_it(dated)
 
 
 def test_on_a_generated_news_stream_thaw_beats_recent_popularity_and_content():
-    result = thawrec.evaluate(*news(), split="replay", max_age="48h", replay_steps=300, auc_pairs=0, **QUICK)
+    result = thawrec.evaluate(*news(3500), split="replay", max_age="48h", replay_steps=600, auc_pairs=0, **QUICK)
     assert result.models["popular"].differences["ndcg@10"].low > 0
     assert result.models["content"].differences["ndcg@10"].low > 0
     assert any("moments are measured" in note for note in result.notes)

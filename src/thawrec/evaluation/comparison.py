@@ -13,10 +13,10 @@ from thawrec.evaluation.contenders import BASELINES, Contender, Models, contende
 from thawrec.evaluation.examples import examples
 from thawrec.evaluation.list_files import take_lists
 from thawrec.evaluation.options import WHOLE_RANKING, EvaluationOptions
-from thawrec.evaluation.result import Difference, Evaluation, Result, Slice, verdict
+from thawrec.evaluation.result import Evaluation, Result, Slice, verdict
 from thawrec.evaluation.runs import Run
 from thawrec.evaluation.slices import parts
-from thawrec.evaluation.statistics import Bootstrap, Mean
+from thawrec.evaluation.statistics import Bootstrap, Difference, Mean
 from thawrec.evaluation.study import Study, fit_options
 
 FEW_USERS = 100
@@ -82,7 +82,7 @@ def _evaluation(study: Study, runs: Runs, roles: dict[str, str], notes: list[str
         raise InputError(f"There is no {metric} to compute: the test users like every candidate.")
     results = {name: _result(name, roles[name], runs[name], means, metric) for name in runs}
     first, *others = results.values()
-    rival = max((other for other in others if other.role != "alone"), key=lambda other: other.metrics[metric].value)
+    rival = results[_rival(means, roles, metric)]
     transfer = next((other.differences[metric] for other in others if other.role == "alone"), None)
     shown = {name: runs[name][0] for name in (first.name, rival.name)}
     return Evaluation(
@@ -104,7 +104,7 @@ def _evaluation(study: Study, runs: Runs, roles: dict[str, str], notes: list[str
         models=results,
         rival=rival.name,
         transfer=transfer,
-        slices=_slices(study, runs, bootstrap),
+        slices=_slices(study, runs, roles, bootstrap),
         examples=examples(requests, shown),
         notes=notes + _cautions(study),
     )
@@ -120,12 +120,13 @@ def _means(runs: Runs, bootstrap: Bootstrap, options: EvaluationOptions, held: A
 
 
 def _differences(means: Means, name: str) -> dict[str, Difference]:
-    first, differences = next(iter(means.values())), {}
-    for metric, mean in means[name].items():
-        if means[name] is not first:
-            gap = first[metric].minus(mean)
-            differences[metric] = Difference(gap.value, gap.low, gap.high, mean.value)
-    return differences
+    first, own = next(iter(means.values())), means[name]
+    return {} if own is first else {metric: first[metric].minus(mean) for metric, mean in own.items()}
+
+
+def _rival(means: Means, roles: dict[str, str], metric: str) -> str:
+    """The best of those that the first model competes with."""
+    return max((name for name in list(means)[1:] if roles[name] != "alone"), key=lambda name: means[name][metric].value)
 
 
 def _result(name: str, role: str, runs: list[Run], means: Means, metric: str) -> Result:
@@ -143,7 +144,7 @@ def _result(name: str, role: str, runs: list[Run], means: Means, metric: str) ->
     )
 
 
-def _slices(study: Study, runs: Runs, bootstrap: Bootstrap) -> list[Slice]:
+def _slices(study: Study, runs: Runs, roles: dict[str, str], bootstrap: Bootstrap) -> list[Slice]:
     requests, options, slices = study.requests, study.log.options, []
     owners = np.repeat(requests.owners, np.diff(requests.starts))
     for part in parts(requests):
@@ -151,7 +152,8 @@ def _slices(study: Study, runs: Runs, bootstrap: Bootstrap) -> list[Slice]:
         if all(options.main_metric in own for own in means.values()):
             metrics = {name: {key: mean.estimate() for key, mean in own.items()} for name, own in means.items()}
             differences = {name: _differences(means, name)[options.main_metric] for name in list(runs)[1:]}
-            slices.append(Slice(part.name, part.group, len(np.unique(owners[part.held])), metrics, differences))
+            users, rival = len(np.unique(owners[part.held])), _rival(means, roles, options.main_metric)
+            slices.append(Slice(part.name, part.group, users, rival, metrics, differences))
     return slices
 
 

@@ -1,14 +1,20 @@
 """A few users' histories beside their lists, for the report."""
 
 import textwrap
+from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
+from thawrec.data.options import in_domain, listed
+from thawrec.data.reading import with_text
+from thawrec.data.table import stack
 from thawrec.data.tables import TEXT
 from thawrec.evaluation.requests import Requests
 from thawrec.evaluation.result import Entry, Example
 from thawrec.evaluation.runs import EXAMPLE_LENGTH, Run
+from thawrec.evaluation.splits import ITEM
 
 TITLE_LENGTH = 80
 
@@ -22,12 +28,15 @@ def choose_examples(requests: Requests, count: int, seed: int) -> list[int]:
 
 def examples(requests: Requests, runs: dict[str, Run]) -> list[Example]:
     split = requests.split
-    texts = pl.concat(part.items.select("domain", "item", TEXT) for part in (split.train, split.later))
+    options = split.train.options
+    texts: dict[str, Any] = {domain: in_domain(options.text, domain) for domain in split.train.items["domain"].unique()}
+    heads = {domain: listed(names)[:1] for domain, names in texts.items()}
 
     def titled(items: pl.DataFrame) -> list[tuple[str, str, str]]:
-        rows = items.join(texts, on=["domain", "item"], how="left", maintain_order="left").select(
-            "item", "domain", TEXT
-        )
+        """With the first text column, which is usually the title."""
+        found = stack(part.items.join(items, on=ITEM, how="semi") for part in (split.train, split.later))
+        titles = with_text(found, msgspec.structs.replace(options, text=heads)).select(*ITEM, TEXT)
+        rows = items.join(titles, on=ITEM, how="left", maintain_order="left").select("item", "domain", TEXT)
         return [(item, domain, _shortened(text or "")) for item, domain, text in rows.iter_rows()]
 
     def entries(numbers: list[int], hits: set[int]) -> list[Entry]:

@@ -18,7 +18,7 @@ from thawrec.recommender import Recommender
 LEAST_DEPTH = 50  # lists up to this long start with the shorter ones, so asking for more only shows where ties end
 LISTS_AT_ONCE = 10_000
 SCORES_AT_ONCE = 2**23
-SAMPLES_AT_ONCE = 32  # users; each is scored on the others' samples too
+SAMPLES_AT_ONCE = 12  # users; each is scored on the others' samples too
 
 
 def measure(model: Recommender, split: Split, run: Run, whole: Array) -> None:
@@ -49,7 +49,8 @@ class _Examiner:
             users.to_list(), domain=self.domain, k=depth, allow=self._allowed()
         ).to_polars()
         lengths = np.bincount(numbers(found["user"], users), minlength=len(rows))
-        lists = Lists(offsets(lengths), numbers(found["item"], requests.items), found["score"].to_numpy())
+        items = requests.items.search_sorted(found["item"]).to_numpy().astype(np.int32)
+        lists = Lists(offsets(lengths), items, found["score"].to_numpy())
         self.run.take(rows, lists)
         full = np.flatnonzero(lengths == depth)
         endless = full[lists.scores[lists.starts[full] + cutoff - 1] == lists.scores[lists.starts[full] + depth - 1]]

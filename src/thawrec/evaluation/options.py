@@ -19,6 +19,7 @@ TOP_K = {
 WHOLE_RANKING = {"auc": "AUC", "map": "MAP"}
 OF_LISTS = {"coverage": "Coverage", "novelty": "Novelty", "new_share": "New items"}
 SAMPLED = "sampled_"
+_OF_SAMPLES = ("ndcg", "hit_rate", "mrr")  # with one held-out item in each sample, the others would repeat these
 
 Cutoff = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 Whole = Annotated[int, msgspec.Meta(ge=0)]
@@ -39,7 +40,7 @@ class EvaluationOptions(Options, frozen=True, kw_only=True):
     seeds: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
     measure_transfer: bool = True
     max_users: Count = 100_000
-    auc_pairs: Whole = 50_000_000
+    auc_pairs: Whole = 25_000_000
     examples: Annotated[int, msgspec.Meta(ge=0, le=100)] = 6
 
     @classmethod
@@ -58,7 +59,7 @@ class EvaluationOptions(Options, frozen=True, kw_only=True):
     def metrics(self) -> list[str]:
         """Every metric that is a mean over users."""
         names = [f"{name}@{k}" for k in self.cutoffs for name in TOP_K]
-        sampled = [SAMPLED + name for name in names if self.sampled]
+        sampled = [f"{SAMPLED}{name}@{k}" for k in self.cutoffs for name in _OF_SAMPLES if self.sampled]
         return [*sampled, *names, *(WHOLE_RANKING if self.auc_pairs else [])]
 
     @property

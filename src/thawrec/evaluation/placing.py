@@ -34,10 +34,34 @@ def place_in_lists(lists: Lists, rows: Array, starts: Array, wanted: Array, abov
 
 
 @kernel
-def eligible_entries(lists: Lists, live: Array, bounds: Array, now: Array, seen: Array, until: Array) -> Array:
-    """Which entries are live items that their request has neither seen nor been listed already."""
-    barred_for = np.full(len(live), -1, np.int64)
-    kept = np.zeros(len(lists.items), np.bool_)
+def count_listed(lists: Lists, k: int, counts: Array) -> None:
+    """Add one to the count of each item for each list that has it among its first `k`."""
+    for number in range(len(lists.starts) - 1):
+        for place in range(lists.starts[number], min(lists.starts[number] + k, lists.starts[number + 1])):
+            counts[lists.items[place]] += 1
+
+
+@kernel
+def group_rows(owners: Array, lengths: Array, items: Array, scores: Array, starts: Array) -> tuple[Lists, bool]:
+    """Each request's rows, in the order given, and whether that is best first.
+
+    The rows come in runs of `lengths`, each with one of `owners`; -1 is nobody.
+    """
+    lists = Lists(starts, np.empty(starts[-1], items.dtype), np.empty(starts[-1], scores.dtype))
+    ends, in_order, first = starts.copy(), True, 0
+    for run, owner in enumerate(owners):
+        for row in range(first, first + lengths[run] * (owner >= 0)):
+            place = ends[owner]
+            lists.items[place], lists.scores[place], ends[owner] = items[row], scores[row], place + 1
+            in_order &= place == starts[owner] or scores[row] <= lists.scores[place - 1]
+        first += lengths[run]
+    return lists, in_order
+
+
+@kernel
+def keep_eligible(lists: Lists, live: Array, bounds: Array, now: Array, seen: Array, until: Array) -> Lists:
+    """The entries that are live, not seen and not repeats. This moves them up within the arrays of `lists`."""
+    barred_for, starts, kept = np.full(len(live), -1, np.int64), np.zeros_like(lists.starts), 0
     for request in range(len(now)):
         for event in range(bounds[request, 0], bounds[request, 1]):
             if until[event] > now[request]:
@@ -45,8 +69,10 @@ def eligible_entries(lists: Lists, live: Array, bounds: Array, now: Array, seen:
         for place in range(lists.starts[request], lists.starts[request + 1]):
             item = lists.items[place]
             if item >= 0 and live[item] and barred_for[item] != request:
-                kept[place], barred_for[item] = True, request
-    return kept
+                lists.items[kept], lists.scores[kept], barred_for[item] = item, lists.scores[place], request
+                kept += 1
+        starts[request + 1] = kept
+    return Lists(starts, lists.items[:kept], lists.scores[:kept])
 
 
 @kernel

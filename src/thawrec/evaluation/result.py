@@ -8,30 +8,7 @@ import polars as pl
 
 from thawrec.errors import InputError, unknown
 from thawrec.evaluation.options import label
-from thawrec.evaluation.statistics import Estimate
-
-
-class Difference(Estimate, frozen=True):
-    """The first model's figure minus another's, user by user."""
-
-    base: float  # the other's figure
-
-    @property
-    def sign(self) -> int:
-        """1 or -1 if the whole interval is on that side of zero."""
-        return (self.low > 0) - (self.high < 0)
-
-    @property
-    def verb(self) -> str:
-        return ("is not clearly different from", "beats", "trails")[self.sign]
-
-    def words(self, amount: float) -> str:
-        """`amount` as a share of the other's figure, where that is more than nothing."""
-        return f"{amount / self.base:+.1%}" if self.base > 0 else f"{amount:+.4f}"
-
-    @property
-    def summary(self) -> str:
-        return f"{self.words(self.value)} (95% interval {self.words(self.low)} to {self.words(self.high)})"
+from thawrec.evaluation.statistics import Difference, Estimate
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -54,6 +31,7 @@ class Slice(msgspec.Struct, frozen=True):
     name: str
     group: str
     users: int
+    rival: str  # the best of the others here
     metrics: dict[str, dict[str, Estimate]]  # by model and then by metric
     differences: dict[str, Difference]  # in the main metric, by model
 

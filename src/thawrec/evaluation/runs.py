@@ -1,14 +1,15 @@
 """What one fitted model, or one file of lists, did with the test; and the metrics that follow from that."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from thawrec.arrays import Array, Arrays, offsets, spans
+from thawrec.arrays import Array, Arrays, offsets
 from thawrec.evaluation.metrics import Places, top_k, whole_ranking
 from thawrec.evaluation.options import SAMPLED, EvaluationOptions
-from thawrec.evaluation.placing import Lists, place_in_lists
+from thawrec.evaluation.placing import Lists, count_listed, place_in_lists
 from thawrec.evaluation.requests import Requests
 
 EXAMPLE_LENGTH = 10
@@ -26,15 +27,22 @@ class Run:
     fit_seconds: float | None = None
 
     def __post_init__(self) -> None:
-        self.listed, self.ranked, self.sampled = (Places.missed(len(self.requests.wanted)) for _ in range(3))
+        self.listed = Places.missed(len(self.requests.wanted))
         self.ranked_among = np.zeros(len(self.requests), np.int64)  # 0 where the whole ranking wasn't looked at
         self.shown = np.zeros(len(self.requests.items), np.int64)  # how many lists hold each item
+
+    @cached_property
+    def ranked(self) -> Places:
+        return Places.missed(len(self.requests.wanted))
+
+    @cached_property
+    def sampled(self) -> Places:
+        return Places.missed(len(self.requests.wanted))
 
     def take(self, rows: Array, lists: Lists) -> None:
         """Record the lists of the requests `rows`, which rise."""
         place_in_lists(lists, rows, self.requests.starts, self.requests.wanted, *self.listed)
-        top = spans(lists.starts[:-1], np.minimum(np.diff(lists.starts), self.options.cutoffs[0]))
-        np.add.at(self.shown, lists.items[top], 1)
+        count_listed(lists, self.options.cutoffs[0], self.shown)
         for request in self.examples:
             if rows[0] <= request <= rows[-1]:
                 number = np.searchsorted(rows, request)

@@ -19,6 +19,43 @@ class Estimate(msgspec.Struct, frozen=True):
     high: float
 
 
+class Difference(Estimate, frozen=True):
+    """One model's figure minus another's, on the same users."""
+
+    relative: Estimate | None  # as a share of the other's figure, unless that may be zero
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the whole interval is on that side of zero."""
+        return (self.low > 0) - (self.high < 0)
+
+    @property
+    def verb(self) -> str:
+        return ("is not clearly different from", "beats", "trails")[self.sign]
+
+    @property
+    def amount(self) -> str:
+        return self._words("value")
+
+    @property
+    def interval(self) -> str:
+        return f"{self._words('low')} to {self._words('high')}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.amount} (95% interval {self.interval})"
+
+    def _words(self, part: str) -> str:
+        if self.relative is None:
+            return f"{getattr(self, part):+.4f}"
+        return f"{getattr(self.relative, part):+.{int(abs(self.relative.value) < 0.2)}%}"
+
+
+def _estimate(value: float, resampled: Array) -> Estimate:
+    low, high = np.nanpercentile(resampled, [2.5, 97.5])
+    return Estimate(value, float(low), float(high))
+
+
 class Mean(NamedTuple):
     """A mean over users and seeds, and the same mean in each resample."""
 
@@ -30,11 +67,13 @@ class Mean(NamedTuple):
         return float(self.by_seed.mean())
 
     def estimate(self) -> Estimate:
-        low, high = np.nanpercentile(self.resampled, [2.5, 97.5])
-        return Estimate(self.value, float(low), float(high))
+        return _estimate(self.value, self.resampled)
 
-    def minus(self, other: "Mean") -> Estimate:
-        return Mean(np.array([self.value - other.value]), self.resampled - other.resampled).estimate()
+    def minus(self, other: "Mean") -> Difference:
+        gap, gaps = self.value - other.value, self.resampled - other.resampled
+        relative = _estimate(gap / other.value, gaps / other.resampled) if np.nanmin(other.resampled) > 0 else None
+        absolute = _estimate(gap, gaps)
+        return Difference(gap, absolute.low, absolute.high, relative)
 
 
 class Bootstrap:
@@ -42,16 +81,12 @@ class Bootstrap:
 
     def __init__(self, owners: Array, seed: int) -> None:
         """`owners` has the number of each request's user."""
-        self._owners, self._users = owners, int(owners.max()) + 1
+        self._owners, users = owners, int(owners.max()) + 1
         self._random = np.random.default_rng(seed)
-        self._size = min(self._users, BUCKETS)
-        self._buckets = self._random.permutation(self._users) % self._size
+        self._size = min(users, BUCKETS)
+        self._buckets = self._random.permutation(users) % self._size
         draws = self._random.integers(self._size, size=(RESAMPLES, self._size))
         self._weights = np.stack([np.bincount(row, minlength=self._size) for row in draws]).astype(np.float32)
-
-    def users(self, values: Array) -> int:
-        """How many users have a value."""
-        return int(np.count_nonzero(np.bincount(self._owners[~np.isnan(values)])))
 
     def mean(self, runs: list[Array]) -> Mean | None:
         """`runs` has each seed's value for each request, NaN where there is none. Each user counts once."""

@@ -7,7 +7,7 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from thawrec.evaluation.options import label
+from thawrec.evaluation.options import SAMPLED, label
 from thawrec.evaluation.result import Evaluation
 
 _STYLES = ("dim", "green", "red")  # by the sign of a difference
@@ -22,7 +22,7 @@ def _table(*headers: str) -> Table:
 
 def _models(evaluation: Evaluation) -> Table:
     main = evaluation.metric
-    recall = next(metric for metric in evaluation.first.metrics if "recall" in metric or "hit_rate" in metric)
+    recall = next(metric for metric in evaluation.first.metrics if "recall@" in metric or SAMPLED + "hit" in metric)
     others = [metric for metric in (recall, "auc") if metric != main and metric in evaluation.first.metrics]
     coverage = next(iter(evaluation.first.list_figures))
     table = _table("model", label(main), "95% interval", *map(label, others), "coverage")
@@ -39,13 +39,18 @@ def _models(evaluation: Evaluation) -> Table:
 
 
 def _slices(evaluation: Evaluation) -> Table:
-    names, main = (evaluation.first.name, evaluation.rival), evaluation.metric
-    table = _table(f"{label(main)} for", "users", *names, "difference")
+    first, main = evaluation.first.name, evaluation.metric
+    table = _table(f"{label(main)} for", "users", first, "best of the rest", "difference")
     for part in evaluation.slices:
-        difference = part.differences[evaluation.rival]
-        gap = Text(difference.words(difference.value) + ("  " if difference.sign else " ?"), _STYLES[difference.sign])
-        table.add_row(part.name, f"{part.users:,}", *(f"{part.metrics[name][main].value:.4f}" for name in names), gap)
-    if not all(part.differences[evaluation.rival].sign for part in evaluation.slices):
+        gap, ours, theirs = part.differences[part.rival], part.metrics[first][main], part.metrics[part.rival][main]
+        table.add_row(
+            part.name,
+            f"{part.users:,}",
+            f"{ours.value:.4f}",
+            Text(f"{part.rival} {theirs.value:.4f}"),
+            Text(gap.amount + " ?" * (not gap.sign), _STYLES[gap.sign]),
+        )
+    if not all(part.differences[part.rival].sign for part in evaluation.slices):
         table.caption, table.caption_justify = "? the 95% interval includes zero", "right"
     return table
 
@@ -58,7 +63,7 @@ def summary(evaluation: Evaluation) -> Group:
         Text(f"{evaluation.split}{domain}: {counts}", "bold"),
         Text(f"{evaluation.description} {evaluation.protocol}\n"),
         _models(evaluation),
-        *(["", _slices(evaluation)] if evaluation.slices else []),
+        *([Group("", _slices(evaluation))] if evaluation.slices else []),
         *([Text("\n" + "\n".join(evaluation.notes), "dim")] if evaluation.notes else []),
         Text(f"\n{evaluation.verdict}", "bold"),
     )
