@@ -62,8 +62,7 @@ class Recommender(Questions):
         recipe = self.state.recipe
         if domain is not None:
             self.state.catalogue.domain_number(domain)
-        sources = (_rows(interactions), _rows(items))
-        return read_additions(*sources, recipe.data, recipe.domains, domain, recipe.calendar)
+        return read_additions(interactions, items, recipe.data, recipe.domains, domain, recipe.calendar)
 
     def apply(self, tables: Tables, *, key: str | None = None) -> bool:
         """Take in items and events that are already read, all or none. Returns False if `key` was used before."""
@@ -226,14 +225,6 @@ class Recommender(Questions):
 def _addition(tables: Tables) -> Change:
     events = tables.events.select(EVENT_SCHEMA.names()) if len(tables.events) else NO_EVENTS
     return Change("add", tables.items if len(tables.items) else NO_ITEMS, events)
-
-
-def _rows(source: Any) -> Any:
-    """One row may come as a plain mapping; any other mapping has sources by domain."""
-    plain = isinstance(source, Mapping) and any(name in source for name in ("item", "user"))
-    return (
-        [dict(source)] if plain and not any(isinstance(source.get(name), list) for name in ("item", "user")) else source
-    )
 
 
 def _moment(nanoseconds: int) -> str:

@@ -192,6 +192,23 @@ def test_a_write_that_the_disk_refuses_is_undone(folder, monkeypatch):
     assert live.forget_user("u0") == 1
 
 
+def test_an_interrupted_change_is_undone_or_else_never_used(folder, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    loaded, unsaved = thawrec.load(folder), shop.fit()
+    click(loaded, "x")
+    monkeypatch.setattr(type(loaded.scorer), "add_items", interrupt)
+    for rec in (loaded, unsaved):
+        with pytest.raises(KeyboardInterrupt):
+            rec.add_items(shop.items("n", [1]), "books")
+    assert len(loaded.item_table()) == 320 and "x" in loaded.users
+    for use in (unsaved.recommend, lambda: unsaved.save(folder)):
+        with pytest.raises(thawrec.ThawrecError, match="interrupted"):
+            use()
+    assert len(thawrec.load(folder).item_table()) == 320
+
+
 def test_a_saved_class_name_is_never_imported(tmp_path):
     class Mine(thawrec.Scorer):
         def score(self, queries, items):

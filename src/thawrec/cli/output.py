@@ -44,15 +44,15 @@ Style = Annotated[
 def emit(recommender: "Recommender", tables: Iterable["pl.DataFrame"], out: Path | None, style: Format | None) -> None:
     """Write one or more tables with the same columns, holding few rows at a time."""
     if out is not None:
-        _to_file(_gathered(tables), out)
+        _to_file(_gathered(tables, ROWS_PER_WRITE), out)
     elif (style := style or (Format.table if sys.stdout.isatty() else Format.tsv)) == Format.table:
         _show(recommender, next(_gathered(tables, MOST_SHOWN + 1)))
     else:
-        _write_text(_gathered(tables), sys.stdout.buffer, style)
+        _write_text(_gathered(tables, ROWS_PER_WRITE), sys.stdout.buffer, style)
         sys.stdout.flush()
 
 
-def _gathered(tables: Iterable["pl.DataFrame"], size: int = ROWS_PER_WRITE) -> Iterator["pl.DataFrame"]:
+def _gathered(tables: Iterable["pl.DataFrame"], size: int) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
     waiting, rows = [], 0

@@ -40,10 +40,16 @@ def conditions(where: Any) -> tuple[Condition, ...]:
             found.setdefault((match[1], name), []).append(match[3] or None)
         else:
             raise InputError(f"Can't read the filter {part!r}. Write it as category=toys, price<20 or tags~wood.")
-    for (column, _), values in found.items():
+    for (column, name), values in found.items():
+        if name in _ORDERS and (not values or any(value is None for value in values)):
+            raise InputError(f"The filter {column}{name} needs a value to compare with.")
         if any(isinstance(value, Mapping | list | tuple | set) for value in values):
             raise InputError(f"The filter on {column!r} must compare with plain values.")
-    return tuple(Condition(*key, tuple(values), tuple(map(type, values))) for key, values in found.items())
+    # Each value of "contains" is a condition of its own, since all of them must be there.
+    tests = [
+        (key, part) for key, values in found.items() for part in (zip(values) if key[1] == "contains" else [values])
+    ]
+    return tuple(Condition(*key, tuple(values), tuple(map(type, values))) for key, values in tests)
 
 
 def passes(column: pl.Series, condition: Condition) -> Array:

@@ -72,7 +72,7 @@ class _Together(Scorer):
         self._items, self._scores = together(state.scorer, units)
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        allowed = eligible.mask[self._items] & (self._items != eligible.barred[:, None]).all(axis=0)
+        allowed = eligible.mask[self._items] & ~np.isin(self._items, eligible.barred)
         best = self._items[allowed][np.argsort(-self._scores[allowed], kind="stable")[:n]]
         return np.concatenate([best, self._model.candidates(queries, eligible, n)[0]])[None]
 

@@ -1,6 +1,7 @@
 """Who did what: each user's items from oldest to newest, with each item once."""
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -8,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from thawrec.arrays import Array, Arrays, Runs, offsets, spans
 from thawrec.data.dataset import Dataset, Events, merge
+from thawrec.parallel import blocks
 from thawrec.state.ids import Ids
 
 RECORD = np.dtype(
     [("item", np.int32), ("weight", np.float32), ("time", np.int64), ("seen_until", np.int64)], align=True
 )
 NO_RECORDS = np.empty(0, RECORD)
+USERS_AT_ONCE = 2**14
 
 
 def as_records(item: Array, weight: ArrayLike, time: ArrayLike, seen_until: ArrayLike) -> Array:
@@ -104,10 +107,9 @@ class Histories:
         return records
 
     def arrays(self) -> Arrays:
-        everyone = np.arange(len(self.users))
-        edges = offsets(self.lengths(everyone))
+        edges = offsets(self.lengths(slice(None)))
         pool = np.empty(edges[-1], RECORD)
-        for runs in (self.base, self.late):
-            records, lengths = runs.take(everyone)
-            pool[spans(edges[:-1], lengths)] = records
+        for part, runs in product(blocks(len(self.users), USERS_AT_ONCE), (self.base, self.late)):
+            records, lengths = runs.take(np.arange(part.start, part.stop))
+            pool[spans(edges[part], lengths)] = records
         return {"records": pool.view(np.int64), "offsets": edges, "users_at_fit": np.array([self.users_at_fit])}

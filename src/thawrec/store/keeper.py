@@ -174,18 +174,18 @@ class Keeper:
 
     @contextmanager
     def _turn(self) -> Iterator[Journal | None]:
-        """For a live model: this process's turn to write, with `state` current."""
-        if not (self.live and self.folder):
-            yield None
-            return
-        state, revision = None, 0
+        """This process's turn to write. A live model gets the journal, and its `state` is current."""
+        state, revision = self.state, self.state.revision
         try:
-            with self._transaction(self.folder) as journal:
-                self._follow(self.folder, journal.head, self._behind(journal))
-                state, revision = self.state, self.state.revision
-                yield journal
+            if self.live and self.folder:
+                with self._transaction(self.folder) as journal:
+                    self._follow(self.folder, journal.head, self._behind(journal))
+                    state, revision = self.state, self.state.revision
+                    yield journal
+            else:
+                yield None
         except BaseException:
-            if state and state.revision != revision:  # memory has a write that the disk refused
+            if self.folder and state.revision != revision:  # memory has half a write, or one that the disk refused
                 self._head = None
                 self._catch_up()
             raise
@@ -209,6 +209,7 @@ class Keeper:
             self.refresh()
 
     def _checkpoint(self, folder: Path, journal: Journal, new_epoch: bool, keep: int = KEEP) -> None:
+        self.state.gate.check()
         head, start = journal.head, time.perf_counter()
         includes = self._includes | {head.journal: head.position}
         previous = _generation(folder, head.generation) if head.generation else None
