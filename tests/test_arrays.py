@@ -46,3 +46,7 @@ def test_trends_halve_over_any_span():
     assert activity.trend * activity.fade == pytest.approx([1, 3], rel=1e-4)
     assert activity.likes.tolist() == [500, 3]
     assert activity.order.tolist() == [1, 0]
+    activity.advance(10**6)
+    activity.put(np.array([2]), np.array([0]))
+    assert activity.popularity(np.arange(3)).argsort().tolist() == [2, 1, 0]  # after a long silence, by all likes
+    assert activity.order.tolist() == [0, 1, 2]

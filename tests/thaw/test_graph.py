@@ -69,7 +69,10 @@ def test_features_are_sums_over_the_edges_that_leave_the_history(scorer):
     features, edges = features[:-2], dense_edges(scorer)[history, :, 2:]
     recent = weights * np.array([4, 3, 1, 2, 1]) ** -0.7
     assert features[:, :6] == pytest.approx(np.tensordot(weights, edges, 1) / np.linalg.norm(weights), abs=1e-4)
-    assert features[:, 6:12] == pytest.approx(np.tensordot(recent, edges, 1), abs=1e-4)
+    together, tower = edges[..., 5], edges[..., 4]
+    shapes = np.stack([together > 0, together**2, together * tower], axis=2)
+    assert features[:, 7:10] == pytest.approx(np.tensordot(weights, shapes, 1) / np.linalg.norm(weights), abs=1e-4)
+    assert features[:, 10:16] == pytest.approx(np.tensordot(recent, edges, 1), abs=1e-4)
     vectors = scorer.graph.vectors[asked[:-2]]
     for name, mix in (("profile", weights), ("recent_profile", recent)):
         profile = mix @ vectors[history]

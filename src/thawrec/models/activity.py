@@ -48,12 +48,16 @@ class Activity:
     def fade(self) -> float:
         return 2.0 ** ((self._anchor - self.now) / self.half_life) if self.half_life else 1.0
 
+    def popularity(self, items: Array) -> Array:
+        """The trend, and where that has faded to nothing, a trace of all likes."""
+        return self.trend[items] * np.float32(self.fade) + self.likes[items] * np.float32(1e-6 * bool(self.half_life))
+
     @property
     def order(self) -> Array:
         """All items, from the most popular now."""
         if not self._sorted:
             # Floats from zero up sort as their bits do, and plain numbers sort ten times faster than by a key.
-            keys = -self.trend[self._order].view(np.int32).astype(np.int64) << 32 | self._order
+            keys = -self.popularity(self._order).view(np.int32).astype(np.int64) << 32 | self._order
             self._order, self._sorted = np.sort(keys).astype(np.int32), True
         return self._order
 
@@ -79,10 +83,9 @@ class Activity:
 
     def advance(self, time: int) -> None:
         """Move the clock on to `time`, if that is later."""
-        self.now = max(self.now, time)
+        self.now, self._sorted = max(self.now, time), self._sorted and time <= self.now
         if self.half_life and self.now - self._anchor > _REBASE_AFTER * self.half_life:
             self.trend, self._anchor = self.trend * np.float32(self.fade), self.now
-            self._sorted = False
 
     def arrays(self) -> Arrays:
         arrays = {name: getattr(self, name)[: len(self)] for name in ("likes", "trend", "born")}

@@ -20,8 +20,7 @@ class Popular(Scorer):
         return False
 
     def score(self, queries: Queries, items: Array) -> Array:
-        activity = self.items.activity
-        return activity.trend[items] * np.float32(activity.fade)
+        return self.items.activity.popularity(items)
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
         from thawrec.models.popularity import most_popular

@@ -5,20 +5,22 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.models.scorer import Queries
-from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT
+from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT, TOGETHER, TOWER
 from thawrec.models.thaw.regression import LIKED_NEARBY, WEIGHT_SUM
 from thawrec.models.thaw.request import RECENCY, History, Links, Live, Table, history_of, likeness
 
 _NUMBERS = ("text_weight", "both_weight", "words", "frozen", "tower", "together")  # as on an edge
 FEATURES = (
     *_NUMBERS,
+    *("edges", "edges_together", "together_squared", "together_tower"),  # whether many weak edges or few strong ones
     *(f"recent_{name}" for name in _NUMBERS),
     *("profile", "recent_profile", "likes", "trend", "anchor", "liked_nearby", "weight_sum", "age"),
     *("history", "history_in_domain"),
 )
 FEATURE_COUNT, NUMBERS = len(FEATURES), len(_NUMBERS)
+EDGES, EDGES_TOGETHER, TOGETHER_SQUARED, TOGETHER_TOWER, RECENT = range(NUMBERS, NUMBERS + 5)
 PROFILE, RECENT_PROFILE, LIKES, TREND, ANCHOR, NEARBY, WEIGHTS, AGE, LENGTH, DOMAIN_LENGTH = range(
-    2 * NUMBERS, FEATURE_COUNT
+    RECENT + NUMBERS, FEATURE_COUNT
 )
 
 
@@ -42,9 +44,14 @@ def _sum_edges(links: Links, history: History, ordered: bool, slots: Array, out:
             row = np.uint32(slots[targets[edge, 0]] - 1)
             for number in range(NUMBERS):
                 out[row, number] += weight * np.float32(edges[edge, TEXT_WEIGHT + number])
+            together, whole = np.float32(edges[edge, TOGETHER]), history.weights[age]
+            out[row, EDGES] += whole
+            out[row, EDGES_TOGETHER] += whole * np.float32(together > 0)
+            out[row, TOGETHER_SQUARED] += weight * together * together / np.float32(ONE)
+            out[row, TOGETHER_TOWER] += weight * together * np.float32(edges[edge, TOWER]) / np.float32(ONE)
             if ordered:
                 for number in range(NUMBERS):
-                    out[row, NUMBERS + number] += recent * np.float32(edges[edge, TEXT_WEIGHT + number])
+                    out[row, RECENT + number] += recent * np.float32(edges[edge, TEXT_WEIGHT + number])
 
 
 @kernel
@@ -90,8 +97,8 @@ def describe(
         scale = np.float32(1) / np.sqrt(squares)
         for row in range(len(asked)):  # an item asked for twice was summed in its last row
             last = slots[asked[row]] - 1
-            for number in range(2 * NUMBERS):
-                out[row, number] = out[last, number] * (scale if number < NUMBERS else np.float32(1))
+            for number in range(PROFILE):
+                out[row, number] = out[last, number] * (scale if number < RECENT else np.float32(1))
         for item in asked:
             slots[item] = 0
         for by_recency in range(1 + ordered):

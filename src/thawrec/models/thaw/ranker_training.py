@@ -12,6 +12,7 @@ from thawrec.models.thaw.ranker import HIDDEN, Ranker, squash
 from thawrec.models.training import torch_device, train
 
 LISTS_PER_STEP = 128
+MOST_PASSES, FEWEST_STEPS = 12, 100  # a few lists would be learnt by heart
 
 
 class Lists(NamedTuple):
@@ -20,6 +21,7 @@ class Lists(NamedTuple):
 
 
 def train_ranker(lists: Lists, steps: int, options: FitOptions) -> Ranker:
+    steps = min(steps, max(FEWEST_STEPS, MOST_PASSES * len(lists.gains) // LISTS_PER_STEP))
     sample = slice(None, None, -(-len(lists.gains) // 2000))
     rows = lists.features[sample][lists.gains[sample] >= 0].astype(np.float64)
     centre, spread = rows.mean(axis=0).astype(np.float32), rows.std(axis=0)

@@ -10,6 +10,7 @@ from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset, Events
 from thawrec.models.scorer import Items
 from thawrec.models.thaw.anchors import Anchors
+from thawrec.models.thaw.features import FEATURE_COUNT
 from thawrec.models.thaw.graph import link_anchors
 from thawrec.models.thaw.holdout import Holdout
 from thawrec.models.thaw.ranker import Ranker
@@ -67,7 +68,7 @@ def _assemble(
 
 def _lists(scorer: Thaw, holdout: Holdout) -> Lists:
     """The shortlists of the hold-out that hold a right answer."""
-    parts = [Lists(np.empty((0, SHORTLIST, len(scorer.ranker.centre)), np.float32), np.empty((0, SHORTLIST), "f4"))]
+    parts = [Lists(np.empty((0, SHORTLIST, FEATURE_COUNT), np.float32), np.empty((0, SHORTLIST), np.float32))]
     for queries, eligible, wanted, activity in holdout.lessons():
         scorer.items = replace(scorer.items, activity=activity)
         candidates = scorer.candidates(queries, eligible, SHORTLIST)
