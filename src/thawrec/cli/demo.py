@@ -39,7 +39,9 @@ def demo(
     print("Fitting. The first run also downloads the text encoder (90 MB) and compiles the model's loops.", flush=True)
 
     clicks, items = ({name: out / f"{name}.{kind}.csv" for name in ("books", "films")} for kind in ("clicks", "items"))
-    recommender = fit_into(out / "model", clicks, items, options.gather(None, settings))
+    recommender = fit_into(
+        out / "model", clicks, items, {"text": ["title", "summary"]} | options.gather(None, settings)
+    )
     recommender.add_items(out / "new_books.csv", domain="books")
     recommender.save(out / "model")
     print(f"Added {generated.NEW_BOOKS} new books that nobody has clicked, from their text alone.")

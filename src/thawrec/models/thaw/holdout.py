@@ -15,6 +15,7 @@ from thawrec.models.scorer import Eligible, Queries
 REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 10, 1 / 10
 MOST_LISTS = 12_000  # of each kind
 MOST_WINDOWS = 32
+FEWEST_ARRIVALS = 1 / 50  # of the latest likes
 SHORTENED = 1 / 8  # of the histories are cut to a visitor's one to three likes, which the log may not show
 
 
@@ -64,11 +65,13 @@ class Holdout:
         """Use each before asking for the next: they share an Activity that moves on."""
         item_removed, kept = self.removed[self.likes.item], self.kept
         yield from self._lessons(kept, item_removed, self.removed, MOST_LISTS)
-        # A cut in time brings its own new items, at their true share.
-        offered = ~self.removed if self.dataset.calendar else np.ones_like(self.removed)
+        # A cut in time may bring its own new items, at their true share. If not, the removed ones stand in.
+        arrivals = self.latest & ~item_removed & (self.activity.likes[self.likes.item] == 0)
+        enough = self.dataset.calendar and arrivals.sum() > FEWEST_ARRIVALS * self.latest.sum()
+        offered = ~self.removed if enough else np.ones_like(self.removed)
         yield from self._lessons(kept, (self.stripped | self.latest) & offered[self.likes.item], offered, MOST_LISTS)
         if self.dataset.calendar and self.latest.any() and self.likes.time[self.latest].min() > self.activity.now:
-            yield from self._live_lessons(offered)
+            yield from self._live_lessons(~self.removed)
 
     def _live_lessons(self, offered: Array) -> Iterator[Lesson]:
         """The time after the cut as a live site sees it, with items that are new to the graph and already popular."""

@@ -12,8 +12,8 @@ from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.models.scorer import Queries
 from thawrec.models.thaw.loops import dot
-from thawrec.models.thaw.settings import MOST_HISTORY
 
+MOST_HISTORY = 1000  # only a user's latest likes count, so that a crawler costs no more than a keen reader
 RECENCY = (np.arange(MOST_HISTORY, dtype=np.float32) + 1) ** np.float32(-0.7)
 
 

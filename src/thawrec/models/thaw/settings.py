@@ -6,8 +6,6 @@ import msgspec
 
 from thawrec.config import Count, Options, Positive
 
-MOST_HISTORY = 1000  # only a user's latest likes count, so that a crawler costs no more than a keen reader
-
 
 class TowerSettings(Options, frozen=True, kw_only=True):
     width: Annotated[int, msgspec.Meta(ge=1, le=2048)] = 256

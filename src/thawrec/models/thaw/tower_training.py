@@ -10,7 +10,8 @@ from torch.nn import functional
 from thawrec.arrays import Array, spans, unit
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Events, strength
-from thawrec.models.thaw.settings import MOST_HISTORY, TowerSettings
+from thawrec.models.thaw.request import MOST_HISTORY
+from thawrec.models.thaw.settings import TowerSettings
 from thawrec.models.thaw.tower import Tower
 from thawrec.models.training import torch_device, train
 from thawrec.text.corpus import Texts
