@@ -57,7 +57,7 @@ def literal_pair(found, w, user, item, leave_out=None):
     x_u = LENGTH * total / total.norm()
     logit, p, alpha, c = literal.tmh(w, x_u, x_i, words, sources, strengths[in_art])
     likes = np.log2(1 + dataset.events.weight[dataset.events.item == item]).sum()
-    return logit + x_u @ x_i + 0.25 * c @ x_i + 1.5 * np.log1p(likes).item(), p, alpha, c
+    return logit + x_u @ x_i + 0.1 * c @ x_i + np.log1p(likes).item(), p, alpha, c
 
 
 def test_training_has_the_literal_loss_and_gradients(case):

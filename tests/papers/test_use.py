@@ -94,6 +94,20 @@ def test_later_events_weights_and_texts_move_the_scores(options):
     assert after[0, 65::6].mean() > before[0, 65::6].mean() + 1
 
 
+def test_tmh_fades_older_likes_only_where_the_log_has_an_order():
+    logs, tables = half_in_art()
+    timed = {domain: log.with_columns(time=pl.int_range(pl.len())) for domain, log in logs.items()}, tables
+    history, strengths = ["b1", "a1", "b2", "a2", "b3"], [3**-0.5, 2**-0.5, 2**-0.5, 1, 1]
+    weighed = [{"item": item, "weight": 2**strength - 1} for item, strength in zip(history, strengths, strict=True)]
+    model = fit(TMH, timed)
+    faded = model.rank(None, BOOKS, history=history)
+    model.scorer.fitted["fades"][0] = False
+    assert dict(rows(faded)) == pytest.approx(dict(rows(model.rank(None, BOOKS, history=weighed))), abs=1e-4)
+    for model in (fit(TMH), fit(PUBLISHED_TMH, timed)):
+        forward, backward = (dict(rows(model.rank(None, BOOKS, history=order))) for order in (history, history[::-1]))
+        assert forward == pytest.approx(backward, abs=1e-3)
+
+
 @pytest.mark.parametrize("options", [PUBLISHED_TER, PUBLISHED_TMH])
 def test_forgetting_erases_a_trained_user_vector(options, tmp_path):
     model = fit(options)

@@ -54,7 +54,7 @@ def fit_tmh(dataset: Dataset, items: Items, settings: TmhSettings, options: FitO
     weights = train_tmh(weights, pages, lambda: lessons, validation, settings, options)
 
     fitted, added = _arrays(weights, pages, domains, items, settings)
-    fitted["target"] = np.array([target])
+    fitted["target"], fitted["fades"] = np.array([target]), np.array([dataset.ordered and not settings.published])
     fitted["target_name"] = np.frombuffer(bytearray((options.target or "").encode()), np.uint8)
     return fitted | prefixed("vocabulary", vocabulary.arrays), added
 

@@ -11,7 +11,7 @@ from thawrec.models.tmh.documents import AUTHOR, WORD
 from thawrec.parallel import blocks
 
 LENGTH = 0.12**-0.5  # of warm-started vectors: their product is then the text tower's logit
-TRANSFER_SHORTCUT = 0.25  # the weight of c·x_i in the logit
+TRANSFER_SHORTCUT = 0.1  # the weight of c·x_i in the logit
 PULL = 2  # a further column of a served document: the bits of exp(β x_i·A[w]), the item's factor of the attention
 
 
@@ -23,7 +23,7 @@ def top_layer(weights: Any) -> tuple[Any, Any, Any]:
 
 def prior(likes: Array) -> Array:
     """What an item's popularity adds to the logit, except as published."""
-    return 1.5 * np.log1p(likes)
+    return np.log1p(likes)
 
 
 def served(weights: Arrays, published: bool) -> Arrays:

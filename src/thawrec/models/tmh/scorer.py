@@ -76,6 +76,20 @@ class Tmh(Scorer):
     def documents(self, items: Array) -> Sequences:
         return Sequences.of(*self._documents.take(items))
 
+    def _faded(self, queries: Queries, domain: int) -> Queries:
+        """Where the log has an order, a user's n-th latest like in `domain`, or outside it, counts 1/√n."""
+        if not self.fitted["fades"][0]:
+            return queries
+        queries = queries.take(np.arange(queries.size))
+        events, inside = (
+            Sequences(np.arange(len(queries.items)), queries.starts),
+            self.items.domain[queries.items] == domain,
+        )
+        for side in (inside, ~inside):
+            likes = events.where(side & (queries.weights > 0))
+            queries.weights[likes.values] /= np.sqrt(likes.lengths[likes.owners] - likes.places)
+        return queries
+
     def _sources(self, query: Query, domain: int) -> tuple[Array, Array]:
         """The latest liked items of other domains, and their weights."""
         liked = (query.weights > 0) & (self.items.domain[query.items] != domain) & self.settings.transfer
@@ -107,8 +121,9 @@ class Tmh(Scorer):
     def score(self, queries: Queries, items: Array) -> Array:
         scores = np.zeros(items.shape, np.float32)
         for domain in self._domains(items[items >= 0]):
-            inside, x_u = (items >= 0) & (self.items.domain[items] == domain), self.user_vectors(queries, domain)
-            for row, query in enumerate(queries.each()):
+            inside, faded = (items >= 0) & (self.items.domain[items] == domain), self._faded(queries, domain)
+            x_u = self.user_vectors(faded, domain)
+            for row, query in enumerate(faded.each()):
                 chosen = items[row, inside[row]]
                 scores[row, inside[row]] = self._logits(query, x_u[row], domain, chosen, self._parts[chosen])
         return scores
@@ -117,20 +132,21 @@ class Tmh(Scorer):
         scores = np.empty((queries.size, len(items)), np.float32)
         for domain in self._domains(items):
             columns = np.flatnonzero(self.items.domain[items] == domain)
-            chosen, x_u = items[columns].astype(np.int32), self.user_vectors(queries, domain)
-            parts = self._parts[chosen]
-            for row, query in enumerate(queries.each()):
+            chosen, faded = items[columns].astype(np.int32), self._faded(queries, domain)
+            parts, x_u = self._parts[chosen], self.user_vectors(faded, domain)
+            for row, query in enumerate(faded.each()):
                 scores[row, columns] = self._logits(query, x_u[row], domain, chosen, parts)
         return scores
 
     def attention(self, queries: Queries, item: int) -> Attention:
         """What MNet and TNet attend to when the one query in `queries` meets `item`."""
-        items, query = np.array([item]), next(queries.each())
+        items = np.array([item])
         domain = self._domains(items)[0]
+        queries = self._faded(queries, domain)
         x_u, x_i = self.user_vectors(queries, domain)[0], self.item_vectors(items)[0]
         words = read(self.documents(items), items * 0, queries.users, self.settings.words).values[:, WORD]
         by_word = self._weights["A"][words] @ np.append(x_u, x_i) * len(x_u) ** -0.5
-        sources, weights = self._sources(query, domain)
+        sources, weights = self._sources(next(queries.each()), domain)
         by_source = self.item_vectors(sources) @ x_i + np.log(weights)
         word_weights, source_weights = (softmax(logits) if len(logits) else logits for logits in (by_word, by_source))
         return Attention([self.vocabulary.words[word] for word in words], word_weights, sources, source_weights)
