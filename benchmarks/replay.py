@@ -5,19 +5,18 @@
 The task needs calendar times. Only its training interactions have them, so the last fifth of those is replayed.
 """
 
-import json
 import sys
-from pathlib import Path
+
+from tasks import Task
 
 import thawrec
 from thawrec.config import read_assignments
 
 
 def main(folder: str, *settings: str) -> None:
-    task = json.loads(Path(folder, "task.json").read_text())
-    events, items = (Path(folder, f"{task['target']}.{kind}.parquet") for kind in ("interactions", "items"))
-    options = {"split": "replay", "text": task["text"][task["target"]], "auc_pairs": 0} | read_assignments(settings)
-    print(thawrec.evaluate(events, items, **options))
+    task = Task(folder)
+    options = {"split": "replay", "target": task.target, "text": task.text, "auc_pairs": 0} | read_assignments(settings)
+    print(thawrec.evaluate(task.interactions, task.items, **options))
 
 
 if __name__ == "__main__":

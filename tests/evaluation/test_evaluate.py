@@ -170,7 +170,7 @@ class Lucky(thawrec.Scorer):
 
 
 def test_several_seeds_refit_the_models_on_one_split():
-    result = evaluate(models=[Lucky], seeds=3)
+    result = evaluate(models=Lucky, seeds=3)
     singles = [evaluate(models={"one": {"model": Lucky, "seed": seed}}).score() for seed in range(3)]
     assert result.first.by_seed == pytest.approx(singles) and result.score() == pytest.approx(np.mean(singles))
     assert len(set(singles)) == 3 and len(result.models["popular"].by_seed) == 1
@@ -194,6 +194,11 @@ def test_separate_users_share_nothing_and_keep_their_ids():
     assert result.score("old") == evaluate(lists={"old": lists}).score("old") > 0
 
 
+def test_a_handful_of_users_decides_nothing():
+    result = evaluate(split="new-items", max_users=5, k="5,10")
+    assert result.models["popular"].differences["ndcg@5"].low > 0 and "is not clearly different" in result.verdict
+
+
 def test_large_tests_are_sampled_and_say_so():
     result = evaluate(split="last-item", max_users=120, auc_pairs=1)
     assert result.sizes["test_users"] == 120
@@ -205,6 +210,7 @@ def test_large_tests_are_sampled_and_say_so():
     [
         ({"models": "thw"}, "Did you mean 'thaw'"),
         ({"models": "thaw,content:ridge=2"}, "Unknown option 'ridge'"),
+        ({"models": "content:text=title"}, "all models must share"),
         ({"sed": 2}, "Did you mean 'seed'"),
         ({"target": "toys"}, "Valid: default"),
         ({"test": EVENTS, "split": "random"}, "not both"),

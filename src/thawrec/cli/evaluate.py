@@ -64,7 +64,6 @@ def evaluate(
     from thawrec.evaluation.contenders import contenders
     from thawrec.evaluation.gate import Floor
     from thawrec.evaluation.options import EvaluationOptions
-    from thawrec.evaluation.study import fit_options
 
     options = shared.gather(
         config, settings, text=text, preset=preset, target=target, seed=seed, threads=threads, device=device
@@ -73,7 +72,7 @@ def evaluate(
         None, None, split=split, new_only=new_only or None, sampled=sampled, k=k, metric=metric, seeds=seeds
     )
     named, files = ",".join(models) if models else None, _named_lists(lists or [])
-    names = [*(entrant.name for entrant in contenders(named, fit_options(options))), *files]
+    names = [*(entrant.name for entrant in contenders(named, options)), *files]
     floors = [Floor.read(floor, EvaluationOptions.read(options), names) for floor in fail_under or []]
     _check_reports(out or [])
     data = shared.sources(interactions), shared.sources(items)

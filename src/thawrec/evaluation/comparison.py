@@ -16,8 +16,8 @@ from thawrec.evaluation.options import WHOLE_RANKING, EvaluationOptions
 from thawrec.evaluation.result import Evaluation, Result, Slice, verdict
 from thawrec.evaluation.runs import Run
 from thawrec.evaluation.slices import parts
-from thawrec.evaluation.statistics import Bootstrap, Difference, Mean
-from thawrec.evaluation.study import Study, fit_options
+from thawrec.evaluation.statistics import LEAST_USERS, Bootstrap, Difference, Mean
+from thawrec.evaluation.study import Study
 
 FEW_USERS = 100
 
@@ -41,7 +41,7 @@ def evaluate(
     `options` are those of `fit` and of `EvaluationOptions`, such as `split`. `test` is a table of interactions to
     use instead of a split, and `export` a folder to write the split to. The verdict is about the first model.
     """
-    entrants, study = contenders(models, fit_options(options)), Study.read(interactions, items, test, options)
+    entrants, study = contenders(models, options), Study.read(interactions, items, test, options)
     if not isinstance(lists, Mapping):
         lists = {} if lists is None else {"lists": lists}
     tables = {str(name): study.read_lists(name, source) for name, source in lists.items()}
@@ -146,14 +146,13 @@ def _result(name: str, role: str, runs: list[Run], means: Means, metric: str) ->
 
 def _slices(study: Study, runs: Runs, roles: dict[str, str], bootstrap: Bootstrap) -> list[Slice]:
     requests, options, slices = study.requests, study.log.options, []
-    owners = np.repeat(requests.owners, np.diff(requests.starts))
     for part in parts(requests):
         means = _means(runs, bootstrap, options, part.held)
         if all(options.main_metric in own for own in means.values()):
             metrics = {name: {key: mean.estimate() for key, mean in own.items()} for name, own in means.items()}
             differences = {name: _differences(means, name)[options.main_metric] for name in list(runs)[1:]}
-            users, rival = len(np.unique(owners[part.held])), _rival(means, roles, options.main_metric)
-            slices.append(Slice(part.name, part.group, users, rival, metrics, differences))
+            rival = _rival(means, roles, options.main_metric)
+            slices.append(Slice(part.name, part.group, differences[rival].users, rival, metrics, differences))
     return slices
 
 
@@ -176,7 +175,9 @@ def _cautions(study: Study) -> list[str]:
             "more `auc_pairs` would take more."
         )
     if (users := requests.users.n_unique()) < FEW_USERS:
-        notes.append(f"With only {users} test users, the intervals are themselves rough.")
+        notes.append(
+            f"With only {users} test users, the intervals are rough; under {LEAST_USERS}, nothing is called a win."
+        )
     if not requests.past.any():
         notes.append("No test user has a history, so models can only fall back on popularity. See `known_events`.")
     return notes

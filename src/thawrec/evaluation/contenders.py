@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from thawrec.config import FitOptions, check_names, read_assignments, read_toml
-from thawrec.data.options import DataOptions
+from thawrec.data.options import DataOptions, listed
 from thawrec.errors import InputError
 from thawrec.evaluation.options import EvaluationOptions
 from thawrec.fitting import choose
@@ -14,8 +14,9 @@ from thawrec.models.scorer import Scorer
 from thawrec.state.recipe import LiveOptions, scorer_class
 
 BASELINES = ("content", "popular")
+_NOT_FOR_MODELS = {*EvaluationOptions.__struct_fields__, *DataOptions.__struct_fields__}
 
-Models = str | Sequence[str | type[Scorer]] | Mapping[str, str | Mapping[str, Any]]
+Models = str | type[Scorer] | Sequence[str | type[Scorer]] | Mapping[str, str | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def _own_options(model: Any) -> dict[str, Any]:
         return dict(model)
     if isinstance(model, type):
         return {"model": model}
-    if Path(model).suffix == ".toml":
+    if Path(str(model)).suffix == ".toml":
         return read_toml(model)
     name, *assignments = str(model).split(":")
     return {"model": name} | read_assignments(assignments)
@@ -41,13 +42,22 @@ def _named(models: Models | None, shared: Mapping[str, Any]) -> dict[str, dict[s
     if isinstance(models, Mapping):
         return {str(name): _own_options(model) for name, model in models.items()}
     if isinstance(models, str):
-        models = [name.strip() for name in models.split(",") if name.strip()]
-    listed = models or [shared.get("model", FitOptions().model)]
-    return {getattr(model, "__name__", str(model)): _own_options(model) for model in listed}
+        models = listed(models)
+    models = models or shared.get("model", FitOptions().model)
+    several = models if isinstance(models, list | tuple) else [models]
+    return {getattr(model, "__name__", str(model)): _own_options(model) for model in several}
 
 
-def contenders(models: Models | None, shared: Mapping[str, Any]) -> list[Contender]:
-    """`models` and then the baselines. A setting in `shared` goes to each of the models that has it."""
+def _check_common(name: str, own: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """The data is read and split once, so a model can't have its own way of doing either."""
+    for option in sorted(own.keys() & {*DataOptions.__struct_fields__, "target"}):
+        if own[option] != given.get(option):
+            raise InputError(f"{name} sets {option}, which all models must share. Give it as an option of the run.")
+
+
+def contenders(models: Models | None, given: Mapping[str, Any]) -> list[Contender]:
+    """`models` and then the baselines. A setting in `given` goes to each of the models that has it."""
+    shared = {name: value for name, value in given.items() if name not in _NOT_FOR_MODELS}
     named = _named(models, shared)
     if not named:
         raise InputError("Name at least one model to evaluate.")
@@ -61,6 +71,7 @@ def contenders(models: Models | None, shared: Mapping[str, Any]) -> list[Contend
     for name, own in named.items():
         foreign = settings.difference(scorers[name].Settings.__struct_fields__)
         options = {key: value for key, value in shared.items() if key not in foreign} | own
+        _check_common(name, own, given)
         choose(options)  # a mistake shows now, not after the models before it have run
         found.append(Contender(name, roles[name], options))
     return found

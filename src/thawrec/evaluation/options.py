@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from thawrec.config import Count, Options
+from thawrec.data.options import listed
 from thawrec.errors import unknown
 
 TOP_K = {
@@ -45,8 +46,9 @@ class EvaluationOptions(Options, frozen=True, kw_only=True):
 
     @classmethod
     def read(cls, values: dict[str, object]) -> "EvaluationOptions":
-        """As `pick`, and a cut may be a date, as it is when it comes from TOML."""
-        cut = values.get("cut")
+        """As `pick`, and a cut may be a date, as from TOML, and `k` text with commas, as from `--set`."""
+        cut, k = values.get("cut"), values.get("k")
+        values = values | {"k": listed(k)} if isinstance(k, str) else values
         options = cls.pick(values | {"cut": cut.isoformat() if isinstance(cut, date) else cut})
         options.named_metric(options.main_metric)
         return options

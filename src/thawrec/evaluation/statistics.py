@@ -8,6 +8,7 @@ import numpy as np
 from thawrec.arrays import Array
 
 RESAMPLES = 2000
+LEAST_USERS = 10  # resamples of fewer show too little spread to call a winner
 BUCKETS = 2000  # beyond this many users, whole buckets of them are resampled: the same spread at a fixed cost
 
 
@@ -23,11 +24,12 @@ class Difference(Estimate, frozen=True):
     """One model's figure minus another's, on the same users."""
 
     relative: Estimate | None  # as a share of the other's figure, unless that may be zero
+    users: int
 
     @property
     def sign(self) -> int:
-        """1 or -1 if the whole interval is on that side of zero."""
-        return (self.low > 0) - (self.high < 0)
+        """1 or -1 if the whole interval is on that side of zero, and there are users enough to trust it."""
+        return (self.low > 0) - (self.high < 0) if self.users >= LEAST_USERS else 0
 
     @property
     def verb(self) -> str:
@@ -61,6 +63,7 @@ class Mean(NamedTuple):
 
     by_seed: Array
     resampled: Array
+    users: int
 
     @property
     def value(self) -> float:
@@ -73,7 +76,7 @@ class Mean(NamedTuple):
         gap, gaps = self.value - other.value, self.resampled - other.resampled
         relative = _estimate(gap / other.value, gaps / other.resampled) if np.nanmin(other.resampled) > 0 else None
         absolute = _estimate(gap, gaps)
-        return Difference(gap, absolute.low, absolute.high, relative)
+        return Difference(gap, absolute.low, absolute.high, relative, self.users)
 
 
 class Bootstrap:
@@ -94,10 +97,12 @@ class Bootstrap:
         if not present.any():
             return None
         owners = self._owners[present]
-        shares = 1 / np.bincount(owners)[owners]
+        counts = np.bincount(owners)
+        shares = 1 / counts[owners]
         columns = [shares, *(shares * values[present] for values in runs)]
         sums = np.stack([np.bincount(self._buckets[owners], column, self._size) for column in columns], axis=1)
         drawn = self._weights @ sums.astype(np.float32)
         means = drawn[:, 1:] / np.where(drawn[:, :1] > 0, drawn[:, :1], np.nan)
         seeds = self._random.integers(len(runs), size=means.shape)
-        return Mean(sums[:, 1:].sum(axis=0) / sums[:, 0].sum(), np.take_along_axis(means, seeds, 1).mean(axis=1))
+        resampled = np.take_along_axis(means, seeds, 1).mean(axis=1)
+        return Mean(sums[:, 1:].sum(axis=0) / sums[:, 0].sum(), resampled, int(np.count_nonzero(counts)))

@@ -33,12 +33,6 @@ LEAST_WHOLE_RANKINGS = 100
 _FOR_THE_SPLIT = ("target", "seed", "group", "max_age")
 
 
-def fit_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are for the models, not for reading or evaluating."""
-    own = {*EvaluationOptions.__struct_fields__, *DataOptions.__struct_fields__}
-    return {name: value for name, value in options.items() if name not in own}
-
-
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """`options` as JSON can hold them, with the user's own objects by name."""
     return dict(

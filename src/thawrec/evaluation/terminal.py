@@ -51,7 +51,7 @@ def _slices(evaluation: Evaluation) -> Table:
             Text(gap.amount + " ?" * (not gap.sign), _STYLES[gap.sign]),
         )
     if not all(part.differences[part.rival].sign for part in evaluation.slices):
-        table.caption, table.caption_justify = "? the 95% interval includes zero", "right"
+        table.caption, table.caption_justify = "? the 95% interval includes zero, or the users are too few", "right"
     return table
 
 

@@ -22,7 +22,7 @@ from thawrec.evaluation.result import Evaluation, saved
 from thawrec.evaluation.search_space import Space, search_space, suggest
 from thawrec.evaluation.splits import OWN_FILE
 from thawrec.evaluation.statistics import Bootstrap
-from thawrec.evaluation.study import Study, fit_options, plain_options
+from thawrec.evaluation.study import Study, plain_options
 
 if TYPE_CHECKING:
     import optuna
@@ -78,7 +78,7 @@ def tune(
     if not seconds > 0 or (trials is not None and trials < 1):
         raise InputError("The budget and the number of trials must be more than zero.")
     deadline = time.monotonic() + seconds
-    untuned = contenders(None, fit_options(options))[0]
+    untuned = contenders(None, options)[0]
     space = search_space(untuned.options, space)
     study = Study.read(interactions, items, test, options | {"measure_transfer": False})
     validation = _validation(study)
@@ -90,7 +90,7 @@ def tune(
     if out is not None:
         saved(_as_toml(chosen), out)
     models = {f"{untuned.name} tuned": best} if best else {}
-    entrants = contenders(models | {untuned.name: {}}, fit_options(options))
+    entrants = contenders(models | {untuned.name: {}}, options)
     found = [trial.user_attrs["settings"] | {"score": trial.value} for trial in done]
     return Tuning(chosen, found, compare(study, entrants, {}, on_step))
 
