@@ -81,10 +81,12 @@ def requests(rec, users, words):
         "rank 20": lambda user: rec.rank(user, tops[user]).items,
         "similar": lambda user: rec.similar(tops[user][0]).items,
         "explain": lambda user: rec.explain(user, tops[user][0]).items,
+    }
+    dense = {
         "similar by text (dense)": lambda user: rec.similar(tops[user][0], by="text").items,
         "search (dense)": lambda user: rec.search(words, user).items,
     }
-    times = medians(calls, users)
+    times = medians(calls, users) | medians(dense, users[:50])  # apart, since they empty the processor's caches
     for name, each in times.items():
         print(f"{name:<26}{each * 1e6:8.0f} us {each / times['recommend']:6.2f} x recommend")
     everyone = rec.users

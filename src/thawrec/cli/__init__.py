@@ -19,5 +19,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app()
-    except (ThawrecError, OSError) as error:
+    except (ThawrecError, OSError, UnicodeEncodeError) as error:
         sys.exit(f"Error: {error}")

@@ -35,7 +35,7 @@ def _shaper(name: str, text: str, metavar: str | None = None) -> Any:
 def _shaping(
     recommender: "Recommender",
     k: Count = 10,
-    domain: Annotated[list[str] | None, _shaper("--domain", "Only this domain. May be repeated.")] = None,
+    domain: Annotated[list[str] | None, _shaper("--domain", "Only this domain. May be repeated.", "DOMAIN")] = None,
     new_only: Annotated[bool, _shaper("--new-only", "Only items without interactions at fit time.")] = False,
     where: Annotated[
         list[str] | None, _shaper("--where", "As genre=poetry or price<20. May be repeated.", "FILTER")

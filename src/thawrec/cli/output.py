@@ -129,8 +129,11 @@ def _show(recommender: "Recommender", table: "pl.DataFrame") -> None:
     from rich.table import Table
     from rich.text import Text
 
+    if table.is_empty():
+        note("There is nothing to list.")
+        return
     shown = table.head(MOST_SHOWN)
-    shown = shown.drop(column.name for column in shown if len(shown) and column.null_count() == len(shown))
+    shown = shown.drop(column.name for column in shown if column.null_count() == len(shown))
     if "item" in shown and any(titles := recommender.titles(shown.select("domain", "item").rows())):
         import polars as pl
 
