@@ -52,7 +52,8 @@ class Server:
             port = probe.getsockname()[1]
         self.url, self._log = f"http://127.0.0.1:{port}", log
         command = [COMMAND, "serve", folder, "--port", str(port), *arguments]
-        self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        environment = os.environ | {"TMPDIR": str(Path(log.name).parent), "THAWREC_TOKEN": ""}
+        self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment, start_new_session=True)
 
     def client(self):
         return httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
@@ -61,10 +62,10 @@ class Server:
     def log(self):
         return Path(self._log.name).read_text()
 
-    def wait_for(self, text, count=1):
+    def wait_for(self, text, count=1, running=True):
         deadline = time.monotonic() + 180
         while self.log.count(text) < count:
-            assert self.process.poll() is None and time.monotonic() < deadline, self.log
+            assert (self.process.poll() is None or not running) and time.monotonic() < deadline, self.log
             time.sleep(0.05)
 
     def kill(self):
@@ -75,7 +76,7 @@ class Server:
 
 @contextmanager
 def serving(folder, *arguments, workers=1):
-    with tempfile.NamedTemporaryFile() as log:
+    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
         server = Server(folder, [*arguments, "--workers", str(workers)], log)
         try:
             server.wait_for("Application startup complete", workers)

@@ -94,6 +94,13 @@ def test_a_refit_is_swapped_in_under_load_and_keeps_the_later_writes(pair):
         assert ids(ask(client, "recommend", user="u1")) == thawrec.load(folder).recommend("u1").items
 
 
+def test_workers_stop_when_their_parent_is_killed(pair):
+    """The last test of the pair."""
+    server = pair[1]
+    server.process.kill()
+    server.wait_for("Finished server process", 2, running=False)
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_refuses_writes_and_serves_reads(folder):
     item = {"items": [{"item": "large", "title": "Dragon", "summary": os.urandom(100_000).hex()}], "domain": "books"}

@@ -1,5 +1,7 @@
+import asyncio
 import inspect
 
+import httpx
 import pytest
 from server.running import ask, ids, refusal
 
@@ -42,6 +44,25 @@ def as_rows(rows, *without):
 def test_lists_are_those_of_python(reader, model, route, arguments):
     expected = as_rows(getattr(model, route)(**arguments), "user")
     assert expected and ask(reader, route, **arguments) == {"items": expected}
+
+
+def test_requests_that_arrive_together_each_get_their_own_answer(reader, monkeypatch):
+    options = [{}, {"k": 3, "domain": "films"}, {"where": "price<9"}, {"domain": "unknown"}]
+    bodies = [{"user": user, **own} for user in ("stranger", 7, "u1", *(f"u{n}" for n in range(70))) for own in options]
+    alone = [reader.post("/v1/recommend", json=body).json() for body in bodies]
+    sizes, many = [], thawrec.Recommender.recommend_many
+
+    def counting(self, users, **options):
+        sizes.append(len(users))
+        return many(self, users, **options)
+
+    async def together():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(reader.app), base_url="http://localhost") as client:
+            return await asyncio.gather(*(client.post("/v1/recommend", json=body) for body in bodies))
+
+    monkeypatch.setattr(thawrec.Recommender, "recommend_many", counting)
+    assert [response.json() for response in reader.portal.call(together)] == alone
+    assert len(sizes) == 2 * len(options) and max(sizes) <= 64
 
 
 def test_a_batch_has_a_list_for_each_user_in_order(reader):

@@ -19,8 +19,9 @@ from thawrec.server.guard import Guard
 from thawrec.server.live import LiveModel
 from thawrec.server.metrics import Measured, Metrics
 from thawrec.server.openapi import PROBES, document
-from thawrec.server.operations import OPERATIONS
+from thawrec.server.operations import OPERATIONS, recommend
 from thawrec.server.problems import problem
+from thawrec.server.recommending import RecommendEndpoint
 
 PAGE = {
     "/": ("index.html", "text/html"),
@@ -63,7 +64,8 @@ def create_app(
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     app.state.live = live
     for operation in OPERATIONS:
-        app.add_route(operation.path, Endpoint(operation, live, writable), [operation.method])  # type: ignore[arg-type]
+        endpoint: Any = (RecommendEndpoint if operation.function is recommend else Endpoint)(operation, live, writable)
+        app.add_route(operation.path, endpoint, [operation.method])
     for path, (name, media_type) in PAGE.items():
         app.add_route(path, _fixed(files(__package__).joinpath("page", name).read_bytes(), media_type, PAGE_HEADERS))
     app.add_route("/openapi.json", _fixed(msgspec.json.encode(document(bool(token))), "application/json"))

@@ -12,7 +12,6 @@ from thawrec.server.operations import Operation, journal_key
 from thawrec.server.problems import Refusal, problem_for
 
 _JSON = (b"content-type", b"application/json")
-_encode = msgspec.json.Encoder().encode
 
 
 class Endpoint:
@@ -30,8 +29,7 @@ class Endpoint:
         await send({"type": "http.response.body", "body": content})
 
     async def _answer(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        operation, live = self._operation, self._live
-        writes = operation.kind == "write"
+        live, writes = self._live, self._operation.kind == "write"
         if writes and not self._writable:
             raise Refusal(403, "This server only reads. Start it with --writable.")
         content = await _content(headers, receive, WRITE_BYTES if writes else READ_BYTES) if self._decoder else b""
@@ -39,13 +37,13 @@ class Endpoint:
             await live.catch_up()
         if writes:
             return await live.run("write", self._write, content, headers.get(b"idempotency-key"))
-        given = [self._decode(content)] if self._decoder else []
-        if operation.is_quick and operation.is_quick(*given):
-            return self._work(*given)
-        return await live.run("read", self._work, *given)
+        return await (self.read(self._decode(content)) if self._decoder else self.read())
+
+    async def read(self, *given: Any) -> bytes:
+        return await self._live.run("read", self._work, *given)
 
     def _work(self, *given: Any) -> bytes:
-        return _encode(self._operation.function(self._live.model, *given))
+        return msgspec.json.encode(self._operation.function(self._live.model, *given))
 
     def _write(self, content: bytes, key: bytes | None) -> bytes:
         body = self._decode(content)

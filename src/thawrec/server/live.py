@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from thawrec.errors import ThawrecError
 from thawrec.recommender import Recommender
 from thawrec.server.problems import log, log_fault
 
+T = TypeVar("T")
 READERS = 4
 POLL = 1.0  # seconds; an idle worker follows its folder too, so that no request meets a backlog
 
@@ -27,7 +28,7 @@ class LiveModel:
         model = self.model
         popular = model.recommend().to_polars().select("domain", "item").rows()
         list(model.recommend(history=popular[:2], exclude=popular[2:3]))
-        list(model.recommend("", domain=model.domains[0]))
+        list(model.recommend_many(["", *model.users[:1]], domain=model.domains[0]))
 
     async def catch_up(self) -> None:
         """Return once the model has every write that was acknowledged before this call."""
@@ -58,7 +59,7 @@ class LiveModel:
             if self.model.stale:
                 await self.catch_up()
 
-    async def run(self, kind: str, work: Callable[..., bytes], *arguments: Any) -> bytes:
+    async def run(self, kind: str, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._pools[kind], work, *arguments)
 
     def close(self) -> None:

@@ -17,7 +17,6 @@ from thawrec.ranking.results import Recommendations
 from thawrec.recommender import Recommender
 from thawrec.server import bodies
 
-QUICK_SIZE = 200  # rows and named items that the event loop may handle itself
 ITEMS_PER_COMMIT = 16  # readers wait for one commit, so a batch goes in as several
 
 
@@ -35,21 +34,19 @@ def recommend(model: Recommender, body: bodies.Recommend) -> bodies.ItemList:
     return _listed(model.recommend(**arguments(body)))
 
 
-def is_quick(body: bodies.Recommend) -> bool:
-    """Whether a list takes less time than handing it to a thread. A filter may have to scan a column."""
-    if body.explain or body.where or body.cap or body.max_age or body.new_slots or body.allow is not None:
-        return False
-    return body.k + 10 * body.offset + len(body.history or ()) + len(body.exclude or ()) <= QUICK_SIZE
-
-
 def recommend_many(model: Recommender, body: bodies.RecommendMany) -> bodies.UsersLists:
     """A list for each user, in the order given."""
     _check_rows(len(body.users) * (body.k + body.offset), body.explain)
-    users = list(map(as_id, body.users))
+    options = arguments(body)
+    users = list(map(as_id, options.pop("users")))
+    return bodies.UsersLists(list(map(bodies.UsersList, users, lists_for(model, users, options))))
+
+
+def lists_for(model: Recommender, users: list[str], options: dict[str, Any]) -> list[list[bodies.RankedItem]]:
     lists: dict[Any, list[bodies.RankedItem]] = {user: [] for user in users}
-    for row in model.recommend_many(**arguments(body) | {"users": list(lists), "threads": 1}):
+    for row in model.recommend_many(list(lists), threads=1, **options):
         lists[row.user].append(bodies.RankedItem(*row[1:]))
-    return bodies.UsersLists([bodies.UsersList(user, lists[user]) for user in users])
+    return [lists[user] for user in users]
 
 
 def rank(model: Recommender, body: bodies.Rank) -> bodies.ItemList:
@@ -169,7 +166,6 @@ def forget(model: Recommender, body: bodies.Forget, key: str | None) -> bodies.D
 class Operation(NamedTuple):
     function: Callable[..., Any]
     kind: Literal["read", "write"] = "read"
-    is_quick: Callable[[Any], bool] | None = None
 
     @property
     def path(self) -> str:
@@ -184,10 +180,19 @@ class Operation(NamedTuple):
         return "POST" if self.body else "GET"
 
 
-_READS: list[Any] = [recommend_many, rank, similar, search, audience, explain, history, users, describe, info]
-_WRITES: list[Any] = [items, interactions, hide, unhide, remove, forget]
-OPERATIONS = [
-    Operation(recommend, is_quick=is_quick),  # first, since routes are tried in order
-    *map(Operation, _READS),
-    *(Operation(function, "write") for function in _WRITES),
+# Routes are tried in order, so the busiest is first.
+_READS: list[Any] = [
+    recommend,
+    recommend_many,
+    rank,
+    similar,
+    search,
+    audience,
+    explain,
+    history,
+    users,
+    describe,
+    info,
 ]
+_WRITES: list[Any] = [items, interactions, hide, unhide, remove, forget]
+OPERATIONS = [*map(Operation, _READS), *(Operation(function, "write") for function in _WRITES)]

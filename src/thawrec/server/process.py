@@ -2,11 +2,15 @@
 
 import copy
 import json
+import multiprocessing
 import os
 import re
+import signal
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +45,7 @@ def serve(
     with ExitStack() as cleanup:
         if workers > 1:
             # The counts are mapped files, and writing to one on a full disk would kill the worker.
-            parent = MEMORY_DISK if os.access(MEMORY_DISK, os.W_OK) else None
+            parent = MEMORY_DISK if "TMPDIR" not in os.environ and os.access(MEMORY_DISK, os.W_OK) else None
             os.environ[SHARED_FOLDER] = cleanup.enter_context(
                 tempfile.TemporaryDirectory(prefix="thawrec-", dir=parent)
             )
@@ -70,5 +74,13 @@ def run(factory: str, host: str, port: int, workers: int) -> None:
 
 def worker_app() -> FastAPI:
     sys.setswitchinterval(SWITCH_INTERVAL)
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
     log.info("Loading the model. The first start on a computer also compiles its loops.")
     return create_app(**json.loads(os.environ[SETTINGS]))
+
+
+def _stop_after(parent: BaseProcess) -> None:
+    """A worker that outlived a killed parent would keep the port from the next server."""
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)

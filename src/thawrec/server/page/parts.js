@@ -2,9 +2,11 @@
 
 import { keyOf } from "./api.js";
 
-const BASES = { other_domains: "from other domains", popularity: "popular" };
+const BASES = { other_domains: "cross-domain", popularity: "popular" };
 const MOST_FACTS = 3;
+const MOST_WORDS = 3;
 const LONGEST_FACT = 30;
+const LONGEST_BLURB = 1000;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -35,27 +37,30 @@ export async function fill(id, build) {
 function summary(row, model, ...more) {
   const text = model.options.text ?? [];
   const prose = [Array.isArray(text) || typeof text === "string" ? text : (text[row.domain] ?? [])].flat();
-  const blurb = prose.slice(1).flatMap((name) => row.columns[name] ?? []).join(" · ").slice(0, 400);
   const facts = Object.entries(row.columns)
     .filter(([name, value]) => !prose.includes(name) && value !== null && String(value).length <= LONGEST_FACT)
     .slice(0, MOST_FACTS)
     .map(([name, value]) => (typeof value === "string" ? value : `${name} ${value}`));
-  const place = Object.keys(model.domains).indexOf(row.domain);
-  const domain = Object.keys(model.domains).length > 1 && styled("span", `tag domain-${place % 4}`, row.domain);
+  const blurb = [...prose.slice(1).flatMap((name) => row.columns[name] ?? []), ...facts].join(" · ").slice(0, LONGEST_BLURB);
+  const domains = Object.keys(model.domains);
+  const domain = domains.length > 1 && styled("span", `tag domain-${domains.indexOf(row.domain) % 4}`, row.domain);
+  const id = row.title !== row.item && make("small", {}, row.item);
   return styled(
     "span",
     "summary",
-    styled("span", "line", make("b", { dir: "auto" }, row.title), domain, styled("small", "", [row.item, ...facts].join(" · "))),
-    blurb && make("span", { className: "blurb", dir: "auto" }, blurb),
+    styled("span", "line", make("b", { dir: "auto" }, row.title), domain, id),
+    blurb && make("span", { className: "blurb", dir: "auto", title: blurb }, blurb),
     ...more,
   );
 }
 
 function reasons(row) {
-  if (!row.reasons?.length) return null;
-  const words = [...new Set(row.reasons.flatMap((reason) => reason.words))].slice(0, 4);
+  if (!row.reasons || row.basis === "popularity") return null;
+  if (!row.reasons.length) return styled("span", "why", "No single item of the history stands out.");
+  const words = [...new Set(row.reasons.flatMap((reason) => reason.words))].filter((word) => !/^[a-z\d]{1,2}$/.test(word));
   const titles = row.reasons.flatMap((reason, place) => [place ? " and " : "", make("bdi", {}, reason.title)]);
-  return styled("span", "why", styled("span", "", "Because of ", titles), words.map((word) => make("mark", {}, word)));
+  const marks = words.slice(0, MOST_WORDS).map((word) => make("mark", {}, word));
+  return styled("span", "why", styled("span", "", "Because of ", titles), marks);
 }
 
 function highlight(rows) {
