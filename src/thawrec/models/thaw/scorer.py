@@ -40,7 +40,10 @@ class _Scratch(threading.local):
 
 class Thaw(Scorer):
     Settings = ThawSettings
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"fast": {"epochs": 0, "ranker_steps": 300}}
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": {"epochs": 0, "ranker_steps": 300},
+        "best": {"epochs": 24, "neighbours": 128, "ranker_steps": 1500},
+    }
 
     def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:
         super().__init__(items, settings, fitted, added)

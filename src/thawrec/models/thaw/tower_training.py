@@ -36,27 +36,26 @@ def latest(likes: Events) -> Events:
     return likes[ends - np.arange(len(likes)) <= MOST_HISTORY]
 
 
+def _untrained(texts: Texts, width: int, trust: float, seed: int) -> Tower:
+    random, frozen_width = np.random.default_rng(seed), texts.frozen.shape[1]
+    words = random.normal(0, 0.03, (texts.words.shape[1], width))
+    frozen = random.normal(0, trust * (3 * max(frozen_width, 1)) ** -0.5, (frozen_width, width))
+    own = random.normal(0, 1e-3, (len(texts), width))  # not zero, so that an item with no text has a direction
+    return Tower({"words": words, "frozen": frozen, "own": own})
+
+
 class _Trainer:
-    def __init__(self, texts: Texts, settings: TowerSettings, start: Tower | None, device: torch.device, seed: int):
+    def __init__(self, texts: Texts, settings: TowerSettings, start: Tower, device: torch.device, seed: int) -> None:
         self.texts, self.settings, self.device = texts, settings, device
         self.random = np.random.default_rng(seed)
-        frozen_width = texts.frozen.shape[1]
-        first = (
-            start.arrays
-            if start
-            else {
-                "words": self.random.normal(0, 0.03, (texts.words.shape[1], settings.width)),
-                "frozen": self.random.normal(0, (3 * max(frozen_width, 1)) ** -0.5, (frozen_width, settings.width)),
-                # Not zero, so that an item with no text has a direction to start from.
-                "own": self.random.normal(0, 1e-3, (len(texts), settings.width)),
-            }
-        )
         self.weights = {
-            name: torch.tensor(first[name], dtype=torch.float32, device=device, requires_grad=True)
+            name: torch.tensor(start.arrays[name], dtype=torch.float32, device=device, requires_grad=True)
             for name in ("words", "frozen", "own")
         }
         # Drawing a fresh dropout mask for every item would take a third of the step.
-        self.masks = (self.random.random((1024, frozen_width), np.float32) < KEEP_FROZEN) / np.float32(KEEP_FROZEN)
+        self.masks = (self.random.random((1024, texts.frozen.shape[1]), np.float32) < KEEP_FROZEN) / np.float32(
+            KEEP_FROZEN
+        )
         self.has_text = texts.frozen.any(axis=1) | (np.diff(texts.words.indptr) > 0)
 
     def tensor(self, array: Array) -> torch.Tensor:
@@ -111,17 +110,28 @@ class _Trainer:
 
 
 def train_tower(
-    likes: Events, texts: Texts, settings: TowerSettings, options: FitOptions, start: Tower | None = None
+    likes: Events,
+    texts: Texts,
+    settings: TowerSettings,
+    options: FitOptions,
+    start: Tower | None = None,
+    trust: float = 1.0,
 ) -> Tower:
-    """Train for `settings.epochs`, from scratch or on from `start`."""
+    """Train for `settings.epochs`, from scratch or on from `start`. `trust` scales the encoder's part."""
     likes = latest(likes)
     likes = likes[np.bincount(likes.user)[likes.user] > 1]  # a lone like has nothing to be predicted from
     users = len(np.unique(likes.user))
     steps = min(STEPS_PER_EPOCH, -(-users // FEWEST_USERS_PER_STEP))
     steps = max(steps, -(-len(likes) // LIKES_PER_STEP))
     with torch_device(options) as device:
-        trainer = _Trainer(texts, settings, start, device, options.seed + bool(start))
-        rates = {"words": 1.0, "own": 1.0, "frozen": 0.4}
+        trainer = _Trainer(
+            texts,
+            settings,
+            start or _untrained(texts, settings.width, trust, options.seed),
+            device,
+            options.seed + 1 + bool(start),
+        )
+        rates = {"words": 1.0, "own": 1.0, "frozen": 0.4 * trust}
         groups = [{"params": [trainer.weights[name]], "lr": settings.learning_rate * rates[name]} for name in rates]
         batches = trainer.batches(likes, steps, settings.epochs if users else 0)
         optimiser = torch.optim.Adam(groups, fused=True)

@@ -30,17 +30,19 @@ def fit_thaw(dataset: Dataset, items: Items, settings: ThawSettings, options: Fi
     likes, texts = dataset.likes, items.corpus.at_fit
     learns = len(likes) >= FEWEST_LIKES
     ranker, tower = Ranker.fixed(), None
+    # An encoder that can't read the catalogue would only let the tower learn items by heart.
+    trust = (1 - items.corpus.word_share) / (1 - WORD_SHARE)
     if learns and settings.ranker_steps:
         holdout = Holdout(dataset, items.activity.half_life, options.seed)
         kept = likes[holdout.kept]
-        tower = train_tower(kept, texts, settings, options) if settings.epochs else None
+        tower = train_tower(kept, texts, settings, options, None, trust) if settings.epochs else None
         lists = _lists(_assemble(kept, dataset.ordered, items, tower, ranker, settings, options), holdout)
         if len(lists.gains) >= FEWEST_LISTS:
             ranker = train_ranker(lists, settings.ranker_steps, options)
         del lists
     if learns and settings.epochs:
         epochs = -(-settings.epochs // 3) if tower else settings.epochs
-        tower = train_tower(likes, texts, msgspec.structs.replace(settings, epochs=epochs), options, tower)
+        tower = train_tower(likes, texts, msgspec.structs.replace(settings, epochs=epochs), options, tower, trust)
     return _assemble(likes, dataset.ordered, items, tower, ranker, settings, options)
 
 
