@@ -1,5 +1,8 @@
 """Words into sparse tf-idf vectors."""
 
+from array import array
+from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -7,13 +10,16 @@ import polars as pl
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, offsets
+from thawrec.parallel import blocks
 from thawrec.text.words import split_words
 
 MOST_WORDS = 100_000  # the tower learns a vector for each
+TEXTS_AT_ONCE = 2048
 
 
-def _words(texts: pl.Series) -> pl.DataFrame:
-    return split_words(texts).rename("word").to_frame().with_row_index("row").explode("word").drop_nulls()
+def _each_split(texts: pl.Series) -> Iterator[list[str]]:
+    for part in blocks(len(texts), TEXTS_AT_ONCE):
+        yield from split_words(texts[part]).to_list()
 
 
 class Vocabulary:
@@ -24,10 +30,12 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, texts: pl.Series) -> "Vocabulary":
-        counts = _words(texts).unique().group_by("word").len().filter(pl.col("len") >= 2)
-        counts = counts.sort("len", "word", descending=[True, False]).head(MOST_WORDS)
-        idf = 1 + np.log((1 + len(texts)) / (1 + counts["len"].to_numpy()))
-        spelled = bytearray("\n".join(counts["word"]).encode())
+        counts: Counter[str] = Counter()
+        for words in _each_split(texts):
+            counts.update(set(words))
+        kept = sorted((-count, word) for word, count in counts.items() if count >= 2)[:MOST_WORDS]
+        idf = 1 + np.log((1 + len(texts)) / (1 + np.array([counts[word] for _, word in kept])))
+        spelled = bytearray("\n".join(word for _, word in kept).encode())
         return cls({"idf": idf.astype(np.float32), "words": np.frombuffer(spelled, np.uint8)})
 
     def __len__(self) -> int:
@@ -39,13 +47,17 @@ class Vocabulary:
         return self.arrays["words"].tobytes().decode().split("\n") if len(self) else []
 
     @cached_property
-    def _type(self) -> pl.Enum:
-        return pl.Enum(self.words)
+    def _numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words)}
 
     def sequences(self, texts: pl.Series) -> tuple[Array, Array]:
         """The known words of all texts by number, end to end and in order, and how many each text has."""
-        found = _words(texts).with_columns(pl.col("word").cast(self._type, strict=False).to_physical()).drop_nulls()
-        return found["word"].to_numpy().astype(np.int32), np.bincount(found["row"].to_numpy(), minlength=len(texts))
+        numbers, found, lengths = self._numbers, array("i"), array("q")
+        for words in _each_split(texts):
+            known = [numbers[word] for word in words if word in numbers]
+            found.extend(known)
+            lengths.append(len(known))
+        return np.array(found, np.int32), np.array(lengths, np.int64)
 
     def weigh(self, texts: pl.Series) -> sp.csr_array:
         """Sublinear tf-idf, with rows of length 1."""
