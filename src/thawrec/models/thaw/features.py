@@ -5,9 +5,9 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.models.scorer import Queries
-from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT, TOGETHER, TOWER
+from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT, TOGETHER, TOWER, prefetch
 from thawrec.models.thaw.regression import LIKED_NEARBY, WEIGHT_SUM
-from thawrec.models.thaw.request import RECENCY, History, Links, Live, Table, history_of, likeness
+from thawrec.models.thaw.request import RECENCY, History, Links, Live, Table, history_of, likeness, run_of
 
 _NUMBERS = ("text_weight", "both_weight", "words", "frozen", "tower", "together")  # as on an edge
 FEATURES = (
@@ -30,13 +30,12 @@ def _sum_edges(links: Links, history: History, ordered: bool, slots: Array, out:
     edges, bounds = links
     targets, hits = edges.view(np.uint32), np.empty(0, np.uint64)
     for age in range(len(history.items)):
-        source, weight = history.items[age], history.weights[age] / np.float32(ONE)
-        if source >= len(bounds):
-            continue
-        if len(hits) < bounds[source, 1] - bounds[source, 0]:
-            hits = np.empty(2 * (bounds[source, 1] - bounds[source, 0]), np.uint64)
-        size, recent = np.uint64(0), weight * RECENCY[age]
-        for edge in range(np.uint64(bounds[source, 0]), np.uint64(bounds[source, 1])):
+        (start, stop), weight = run_of(bounds, history, age), history.weights[age] / np.float32(ONE)
+        if len(hits) < stop - start:
+            hits = np.empty(2 * np.int64(stop - start), np.uint64)
+        size, recent, ahead = np.uint64(0), weight * RECENCY[age], run_of(bounds, history, age + 1)[0] - start
+        for edge in range(start, stop):
+            prefetch(edges, edge + ahead)
             hits[size] = edge
             size += np.uint64(slots[targets[edge, 0]] != 0)  # a branch here would be mispredicted
         for hit in range(size):

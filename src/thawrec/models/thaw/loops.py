@@ -1,6 +1,12 @@
 """The small compiled loops that the graph and the request share."""
 
+from typing import Any
+
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from thawrec.arrays import Array
 from thawrec.jit import kernel
@@ -52,3 +58,18 @@ def top(values: Array, k: int, floor: float) -> Array:
         places[found] = places[node]
         found += places[node] >= 0
     return places[:found]
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any) -> Any:
+    """Start fetching a row from memory, without waiting for it. A row past the end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, word = context.make_array(matrix)(context, builder, arguments[0]), ir.IntType(32)
+        index = [context.cast(builder, arguments[1], row, numba.intp), cgutils.intp_t(0)]
+        address = builder.bitcast(cgutils.get_item_pointer(context, builder, matrix, array, index), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every cache, as data
+
+    return numba.void(matrix, row), emit

@@ -11,7 +11,7 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.models.scorer import Queries
-from thawrec.models.thaw.loops import dot
+from thawrec.models.thaw.loops import dot, prefetch
 
 MOST_HISTORY = 1000  # only a user's latest likes count, so that a crawler costs no more than a keen reader
 RECENCY = (np.arange(MOST_HISTORY, dtype=np.float32) + 1) ** np.float32(-0.7)
@@ -64,9 +64,21 @@ def history_of(queries: Queries, row: int) -> History:
 
 
 @kernel
+def run_of(bounds: Array, history: History, age: int) -> tuple[np.uint64, np.uint64]:
+    """Where the edges that leave an item of the history start and stop; nowhere past its end."""
+    if age >= len(history.items) or history.items[age] >= len(bounds):
+        return np.uint64(0), np.uint64(0)
+    return np.uint64(bounds[history.items[age], 0]), np.uint64(bounds[history.items[age], 1])
+
+
+@kernel
 def likeness(vectors: Table, history: History, by_recency: bool, items: Array, out: Array) -> None:
     """The cosine of each of `items` with the sum of the history's vectors."""
     base, tail, slots = vectors
+    for item in history.items:
+        prefetch(base, slots[item])
+    for item in items:
+        prefetch(base, slots[max(item, 0)])
     profile = np.zeros((1, base.shape[1]), np.float32)
     for age in range(len(history.items)):
         slot, weight = slots[history.items[age]], history.weights[age]

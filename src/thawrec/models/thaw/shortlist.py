@@ -5,8 +5,8 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.models.scorer import Eligible, Queries
-from thawrec.models.thaw.loops import BOTH_WEIGHT, TOWER, top
-from thawrec.models.thaw.request import History, Links, Live, Table, history_of, likeness
+from thawrec.models.thaw.loops import BOTH_WEIGHT, TOWER, prefetch, top
+from thawrec.models.thaw.request import History, Links, Live, Table, history_of, likeness, run_of
 
 POPULAR_SHARE = 5  # one in this many of a shortlist is there for its popularity
 FILL_FROM = 4096  # a shortlist under half full is filled with the most alike among this many popular items
@@ -22,15 +22,16 @@ def _spread(links: Links, history: History, sums: Array, touched: Array, size: i
     edges, bounds = links
     targets, end = edges.view(np.uint32), np.uint64(size)
     for age in range(len(history.items)):
-        source, weight = history.items[age], history.weights[age]
-        if source < len(bounds):
-            for edge in range(np.uint64(bounds[source, 0]), np.uint64(bounds[source, 1])):
-                item = targets[edge, 0]
-                tower = sums[item, 1]
-                touched[end] = item
-                end += np.uint64(tower == 0)  # a branch here would be mispredicted
-                sums[item, 0] += weight * np.float32(edges[edge, BOTH_WEIGHT])
-                sums[item, 1] = tower + weight * np.float32(max(edges[edge, TOWER], 1))
+        (start, stop), weight = run_of(bounds, history, age), history.weights[age]
+        ahead = run_of(bounds, history, age + 1)[0] - start
+        for edge in range(start, stop):
+            prefetch(edges, edge + ahead)  # the next item's edges: waiting for memory was half the time
+            item = targets[edge, 0]
+            tower = sums[item, 1]
+            touched[end] = item
+            end += np.uint64(tower == 0)  # a branch here would be mispredicted
+            sums[item, 0] += weight * np.float32(edges[edge, BOTH_WEIGHT])
+            sums[item, 1] = tower + weight * np.float32(max(edges[edge, TOWER], 1))
     return np.int64(end)
 
 
