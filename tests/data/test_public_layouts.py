@@ -89,3 +89,9 @@ def test_amazon_2023(write, read):
     assert tables.events.select("user", "item", "time").rows() == [("AG", "P1", 1588687728923 * 10**6)]
     assert tables.items["_text"][0] == "Soap. One., Two.. Beauty. Acme. Mild"
     assert tables.items["price"].to_list() == [None, 3.5, None]
+
+
+def test_recboles_genres_are_a_list(write, read):
+    films = write("item_id:token\tclass:token_seq\ttitle:token_seq\n10\tComedy Drama\tA B\n20\tDrama\tC\n")
+    items = read([{"user": "u", "item": "10"}], films).items
+    assert items.select("class", "title").rows() == [(["Comedy", "Drama"], "A B"), (["Drama"], "C")]

@@ -56,6 +56,9 @@ def read_delimited(data: bytes, name: str, encoding: str, options: DataOptions, 
     if frame is None:
         frame = _parse_carefully(data, above, len(names), separator, quoted)
     frame.columns = distinct(names)
+    for header, column in zip(names, frame, strict=True):
+        if re.fullmatch(r"(class|genres?):token_seq", header):  # RecBole's lists, which have spaces between elements
+            frame = frame.with_columns(column.str.replace_all(" ", "|"))
     between = (_SEPARATORS | {" ": "space", _DOUBLE_COLON: "::"})[separator]
     how = f"{between}-separated text, {encoding}, " + ("no header" if given else f"header in row {at + 1}")
     table = Table.of(frame, Part(name, how, above + 1, typed=False))
