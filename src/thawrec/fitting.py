@@ -3,7 +3,6 @@
 import secrets
 import time
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import polars as pl
 
 from thawrec.config import FitOptions, Options, check_names
 from thawrec.data.dataset import Dataset, index
-from thawrec.data.options import DataOptions
+from thawrec.data.options import DataOptions, plain
 from thawrec.data.reading import read_tables
 from thawrec.data.tables import TEXT, VECTOR, Tables
 from thawrec.data.times import as_duration
@@ -53,7 +52,7 @@ def choose(given: dict[str, Any]) -> Choices:
     if not isinstance(encoder, str | Encoder | None) and not hasattr(encoder, "__fspath__"):
         raise InputError("`encoder` is a name, a folder, or an object with a `name` and an `encode` method.")
     own_encoder = encoder if isinstance(encoder, Encoder) else None
-    values = given | {name: f"{v.total_seconds():f}s" for name, v in given.items() if isinstance(v, timedelta)}
+    values = plain(given)
     values["model"] = model if isinstance(model, str) else scorer.__name__
     values["encoder"] = own_encoder.name if own_encoder else str(encoder or "none")
     if not own_encoder and values["encoder"].lower() not in ("minilm", "none") and Path(values["encoder"]).is_dir():

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from os import PathLike
 from pathlib import Path
@@ -11,16 +12,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from thawrec.data.names import samples
 from thawrec.data.options import in_domain, listed
-from thawrec.data.reading import read_additions
-from thawrec.data.tables import EVENT_SCHEMA, SECOND, TEXT, Tables
+from thawrec.data.reading import read_additions, with_text
+from thawrec.data.tables import EVENT_SCHEMA, SECOND, TEXT, VECTOR, Tables
 from thawrec.data.times import as_duration
 from thawrec.errors import InputError
 from thawrec.models.scorer import Scorer
 from thawrec.progress import note
-from thawrec.ranking.questions import Questions, stored_user
-from thawrec.state.catalogue import as_list
+from thawrec.ranking.questions import Questions, stored_user, user_ids
 from thawrec.state.changes import NO_EVENTS, NO_ITEMS, Change, Kind
+from thawrec.state.columns import keys_of
 from thawrec.state.state import State
 from thawrec.store.generation import FORMAT
 from thawrec.store.keeper import KEEP, Keeper
@@ -59,10 +61,18 @@ class Recommender(Questions):
 
     def read(self, items: Any = None, interactions: Any = None, domain: str | None = None) -> Tables:
         """Later rows, read as the fit's were. This changes nothing; `apply` takes the result."""
-        recipe = self.state.recipe
+        state = self._current()
+        recipe, catalogue = state.recipe, state.catalogue
         if domain is not None:
-            self.state.catalogue.domain_number(domain)
-        return read_additions(interactions, items, recipe.data, recipe.domains, domain, recipe.calendar)
+            catalogue.domain_number(domain)
+
+        def home(item: str) -> str | None:
+            with state.gate:
+                rows = [] if catalogue.shares_ids else catalogue.matches(item)
+                return catalogue.key(rows[0])[0] if rows else None
+
+        tables = read_additions(interactions, items, recipe.data, recipe.domains, domain, recipe.calendar, home)
+        return replace(tables, notes=(*tables.notes, *_textless(state, tables.items)))
 
     def apply(self, tables: Tables, *, key: str | None = None) -> bool:
         """Take in items and events that are already read, all or none. Returns False if `key` was used before."""
@@ -112,7 +122,7 @@ class Recommender(Questions):
 
         Returns how many of them the model knew. `domain` matters only where domains have separate users.
         """
-        users = tuple(stored_user(self.state, name, domain) for name in as_list(user))
+        users = tuple(stored_user(self.state, name, domain) for name in user_ids(self.state, user))
         state = self._current()
         with state.gate:
             found = len(state.histories.numbers.keys() & set(users))
@@ -220,6 +230,19 @@ class Recommender(Questions):
         state = self.state
         sizes = f"{len(state.catalogue):,} items in {', '.join(state.recipe.domains)}"
         return f"<Recommender {state.recipe.options.model}: {len(state.histories.users):,} users, {sizes}>"
+
+
+def _textless(state: State, items: pl.DataFrame) -> list[str]:
+    """A note on new items without text, which a renamed column causes and which would rank nowhere."""
+    options, group = state.recipe.data, state.recipe.live.group
+    if not len(items) or not options.text or VECTOR in items or (group and group in items):
+        return []
+    with state.gate:
+        new = items.filter(state.catalogue.rows(keys_of(items)) < 0)
+    if not len(new) or not len(bare := new.filter(with_text(new, options)[TEXT] == "")):
+        return []
+    names: Any = in_domain(options.text, bare["domain"][0])
+    return [f"New items without text: {samples(bare['item'].head(6))}. It is read from {samples(listed(names), 20)}."]
 
 
 def _addition(tables: Tables) -> Change:

@@ -1,7 +1,10 @@
 """Ids are text, kept exactly: 17, "17" and 17.0 are one id, and "017" is another."""
 
+import math
 import numbers
+import re
 import unicodedata
+from collections.abc import Iterable, Sized
 from decimal import Decimal
 from typing import Any
 
@@ -10,18 +13,28 @@ import polars as pl
 
 from thawrec.data.names import samples
 from thawrec.data.options import DataOptions, listed
+from thawrec.data.records import is_missing
 from thawrec.data.table import Table, as_text
 from thawrec.errors import InputError
 
 _ROUNDED = "has lost digits by being stored as a floating-point number. Export the ids as text or integers."
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_id(value: Any) -> str:
     if isinstance(value, str):
+        if not value.isascii() and _SURROGATE.search(value):  # shells and JSON can carry half a character
+            raise InputError(f"The id {samples([value])} is not valid Unicode.")
         return str(value) if value.isascii() else unicodedata.normalize("NFC", value)
+    if type(value) is int:
+        return str(value)
     if isinstance(value, bytes):
         return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
-    if value is None or isinstance(value, bool | list | tuple | dict | set | np.ndarray) or value != value:
+    if hasattr(value, "as_py"):  # an Arrow cell
+        return as_id(value.as_py())
+    # Any other object is its own text, as a UUID is, unless it has none.
+    unfit = isinstance(value, bool | np.bool_ | Iterable | Sized) or str(value).startswith("<")
+    if unfit or is_missing(value) or value != value or value in (math.inf, -math.inf):
         raise InputError(f"An id is text or a number, not {samples([value])}.")
     if isinstance(value, float | np.floating) and abs(value) >= 2 ** (np.finfo(type(value)).nmant + 1):
         raise InputError(f"The id {value} {_ROUNDED}")
@@ -37,6 +50,7 @@ def as_ids(column: pl.Series, table: Table) -> pl.Series:
         table.refuse(column.is_not_null(), column, "is not an id, which is text or a number.")
     if dtype.is_float():
         column = column.fill_nan(None)
+        table.refuse(column.is_infinite(), column, "is not an id.")
         table.refuse(column.abs() >= 2 ** (53 if dtype == pl.Float64 else 24), column, _ROUNDED)
         return column.cast(pl.Float64).cast(pl.String).str.strip_suffix(".0")
     if dtype.is_decimal() or dtype == pl.Binary:

@@ -79,7 +79,8 @@ def as_kind(column: pl.Series, kind: Kind | None, table: Table, mark: DecimalMar
 
 
 def _numbers(column: pl.Series, table: Table, mark: DecimalMark | None) -> pl.Series:
-    whole = column.cast(pl.Int64, strict=False) if column.dtype == pl.String or column.dtype.is_integer() else None
+    exact = column.dtype in (pl.String, pl.Boolean) or column.dtype.is_integer()
+    whole = column.cast(pl.Int64, strict=False) if exact else None
     if whole is not None and whole.null_count() == column.null_count():
         return whole
     if column.dtype == pl.Float32:  # 19.99, not 19.989999771

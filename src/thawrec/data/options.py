@@ -1,7 +1,8 @@
 """How tables are read. docs/data.md explains each option."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, TypeVar
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 
@@ -48,6 +49,21 @@ class DataOptions(Options, frozen=True, kw_only=True):
 
     anonymous: Names | None = None
     separate_users: bool | Names = False
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        return super().pick(plain(values))
+
+
+def plain(option: Any) -> Any:
+    """Options as TOML would give them: without NumPy's numbers, pandas' indexes or timedeltas."""
+    if isinstance(option, timedelta):
+        return f"{option.total_seconds():f}s"
+    if isinstance(option, Mapping):
+        return {name: plain(value) for name, value in option.items()}
+    if isinstance(option, list):
+        return list(map(plain, option))
+    return plain(option.tolist()) if hasattr(option, "tolist") else option
 
 
 def in_domain(option: Mapping[str, T] | T | None, domain: str | None) -> T | None:

@@ -1,6 +1,6 @@
 """From users' sources to Tables: for a fit, for a fitted model, and for a list of users."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -23,6 +23,7 @@ __all__ = ["read_additions", "read_tables", "read_users", "with_text"]
 _ITEM_ROLES = ("id", "published", "vector")
 _PER_DOMAIN = ("text", "decimal", "date_order", "time_unit", "min_rating")
 Sorted = dict[str, list[Table]]
+Home = Callable[[str], str | None]
 
 
 def read_tables(interactions: Any, items: Any, options: DataOptions) -> Tables:
@@ -33,7 +34,7 @@ def read_tables(interactions: Any, items: Any, options: DataOptions) -> Tables:
     if not logs:
         raise InputError("There are no interactions. Give a table with a user column and an item column.")
     named = sorted(filter(None, logs.keys() | catalogues.keys())) or [DEFAULT_DOMAIN]
-    logs_of, catalogues_of = _assign(logs, "interactions", named, None), _assign(catalogues, "items", named, None)
+    logs_of, catalogues_of = _assign(logs, named, None), _assign(catalogues, named, None)
     _check_options(options, named, logs_of, catalogues_of)
     found, catalogue = _read(logs_of, catalogues_of, context)
     resolved = context.resolved(named)
@@ -50,22 +51,38 @@ def read_additions(
     domains: list[str],
     domain: str | None,
     calendar: bool,
+    home: Home = lambda item: None,
 ) -> Tables:
     """Later rows for a model, read with its fit's options. Items have no TEXT, and null for what was not sent.
 
-    Events without a time keep none, and their cooldown counts from 0.
+    Events without a time keep none, and their cooldown counts from 0. A row that names no domain belongs to the
+    `home` of its item, if it has one.
     """
     context = Context(options, later=True, calendar=calendar)
     # `domain` says where a row belongs, as it does in results, unless the fit had a column of that name.
     column = options.domain_column or (None if "item_domain" in options.column_types else "domain")
     logs = _load(interactions, "interactions", options, options.domain_column or "domain", domains)
     catalogues = _load(items, "items", options, column, domains)
-    logs_of, catalogues_of = (
-        _assign(logs, "interactions", domains, domain),
-        _assign(catalogues, "items", domains, domain),
-    )
-    found, catalogue = _read(logs_of, catalogues_of, context)
+    if domain is None and len(domains) > 1:
+        _send_home(logs, "item", options, domains, home)
+        _send_home(catalogues, "id", options, domains, home)
+    found, catalogue = _read(_assign(logs, domains, domain), _assign(catalogues, domains, domain), context)
     return _tables(found, catalogue, options, context)
+
+
+def _send_home(
+    tables: dict[str | None, list[Table]], role: str, options: DataOptions, domains: list[str], home: Home
+) -> None:
+    """Put each row without a domain under its item's."""
+    for table in tables.pop(None, []):
+        if (name := _column(role, table, options)) is None:
+            raise missing(role, table.frame.columns, table.name)
+        ids = as_ids(table.frame[name], table)
+        homes = pl.Series([item and home(item) for item in ids], dtype=pl.String)
+        problem = f"could be in any domain. Name the domain, as an option or a column: {', '.join(domains)}."
+        table.refuse(homes.is_null(), ids.alias(name), problem)
+        for domain in homes.unique(maintain_order=True):
+            tables.setdefault(domain, []).append(table.filter(homes == domain))
 
 
 def read_users(source: Any, options: DataOptions) -> list[str]:
@@ -73,12 +90,17 @@ def read_users(source: Any, options: DataOptions) -> list[str]:
     users = []
     for table in read_source(source, "users", options, _judge(options, "user")):
         columns = table.frame.columns
-        given = next((name for name in given_names(options.user_column) if spelled(name, columns)), None)
-        name = find("user", columns, table.name, given) or find("session", columns, table.name, None)
+        name = _column("user", table, options) or _column("session", table, options) or spelled("id", columns)
         if name is None:
-            raise missing("user", columns, table.name)
+            raise InputError(f"{table.name} has no user column. Give it the header `user`. {listing(columns)}")
         users.append(as_ids(table.frame[name], table).alias("user"))
     return pl.concat(users).drop_nulls().unique(maintain_order=True).to_list() if users else []
+
+
+def _column(role: str, table: Table, options: DataOptions) -> str | None:
+    """The column for `role` in a table whose domain is not known."""
+    columns, names = table.frame.columns, given_names(getattr(options, f"{role}_column"))
+    return find(role, columns, table.name, next((name for name in names if spelled(name, columns)), None))
 
 
 def _judge(options: DataOptions, wanted: str) -> Judge:
@@ -123,12 +145,12 @@ def _load(
     return loaded
 
 
-def _assign(tables: dict[str | None, list[Table]], kind: str, domains: list[str], default: str | None) -> Sorted:
+def _assign(tables: dict[str | None, list[Table]], domains: list[str], default: str | None) -> Sorted:
     assigned: Sorted = {}
     for domain, own in tables.items():
         domain = domain or default or (domains[0] if len(domains) == 1 else None)
         if domain is None:
-            raise InputError(f"Name the domain of the {kind} in {own[0].name}. Valid: {', '.join(domains)}.")
+            raise InputError(f"Name the domain of {own[0].name}. Valid: {', '.join(domains)}.")
         if domain not in domains:
             raise unknown("domain", domain, domains)
         assigned.setdefault(domain, []).extend(own)

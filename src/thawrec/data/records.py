@@ -16,6 +16,7 @@ from thawrec.errors import InputError
 _MOST_UNFOLDED = 20  # an object with more keys than this stays one column
 _PLAIN = {str: pl.String, float: pl.Float64, bool: pl.Boolean, date: pl.Date, bytes: pl.Binary}
 _NESTED = {list, tuple, dict}
+_GAPS = ("NAType", "NaTType")
 
 
 def from_records(records: Sequence[Any]) -> pl.DataFrame:
@@ -58,8 +59,13 @@ def as_columns(name: str, values: Sequence[Any]) -> Iterator[pl.Series]:
         yield _scalars(name, values, types)
 
 
+def is_missing(value: Any) -> bool:
+    """None, NaN, or one of pandas' missing values."""
+    return value is None or type(value).__name__ in _GAPS or (isinstance(value, float | np.generic) and value != value)
+
+
 def _plain(value: Any) -> Any:
-    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+    if type(value).__name__ in _GAPS:
         return None
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else str(value)

@@ -1,5 +1,6 @@
 """Whatever a user passes as a table, into Tables of raw columns."""
 
+import io
 import os
 import re
 import sys
@@ -48,6 +49,8 @@ def _tables(source: Any, label: str, options: DataOptions, judge: Judge) -> list
         from thawrec.data.files import read_files
 
         return read_files(os.fsdecode(source), options, judge)
+    if isinstance(source, io.IOBase):
+        raise InputError(f"Can't read {label} from an open file. Give its path, or a table.")
     if isinstance(source, Iterator):
         source = list(source)
     if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping | tuple):
@@ -71,6 +74,8 @@ def _frame(source: Any) -> pl.DataFrame:
         )
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         return _from_pandas(source)
+    if hasattr(source, "to_polars"):  # such as another model's lists
+        return _frame(source.to_polars())
     if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
         return pl.DataFrame(source)
     raise InputError(f"give a path, a pandas, polars or Arrow table, or a list of dicts, not {type(source).__name__}.")

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -59,13 +60,14 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
     if isinstance(value, datetime) and 1678 < value.year < 2262:
         since = value.replace(tzinfo=value.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
         return since // timedelta(microseconds=1) * 1000 + getattr(value, "nanosecond", 0)
-    if type(value) is int and unit is None:
-        if 10**9 <= value < 9 * 10**9:
-            return value * SECOND
-        if 0 <= value < 10**7 and not calendar:
-            return value
     if isinstance(value, np.generic):
         value = str(value) if isinstance(value, np.datetime64) else value.item()
+    if type(value) in (int, float):
+        for scale in [_UNITS.get(unit, 0)] if unit else _UNITS.values():
+            if 10**18 <= value * scale < 9 * 10**18:
+                return int(Decimal(str(value)) * scale)
+        if type(value) is int and 0 <= value < 10**7 and not calendar and unit in (None, "position"):
+            return value
     if isinstance(value, bool) or not isinstance(value, str | int | float | date):
         raise InputError(f"{str(value)[:100]!r} is not a time.")
     column, table = lone(str(value), "time")

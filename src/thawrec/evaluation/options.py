@@ -1,13 +1,14 @@
 """The options of an evaluation. Their names differ from those of any model, since users give one flat set."""
 
+import re
 from datetime import date
 from typing import Annotated
 
 import msgspec
 
 from thawrec.config import Count, Options
-from thawrec.data.options import listed
-from thawrec.errors import unknown
+from thawrec.data.options import listed, plain
+from thawrec.errors import InputError, unknown
 
 TOP_K = {
     "ndcg": "nDCG",
@@ -47,6 +48,7 @@ class EvaluationOptions(Options, frozen=True, kw_only=True):
     @classmethod
     def read(cls, values: dict[str, object]) -> "EvaluationOptions":
         """As `pick`, and a cut may be a date, as from TOML, and `k` text with commas, as from `--set`."""
+        values = plain(values)
         cut, k = values.get("cut"), values.get("k")
         values = values | {"k": listed(k)} if isinstance(k, str) else values
         options = cls.pick(values | {"cut": cut.isoformat() if isinstance(cut, date) else cut})
@@ -55,7 +57,9 @@ class EvaluationOptions(Options, frozen=True, kw_only=True):
 
     @property
     def cutoffs(self) -> list[int]:
-        return [self.k] if isinstance(self.k, int) else list(dict.fromkeys(self.k))
+        """Those of `k`, and that of the main metric."""
+        own = re.findall(r"@([1-9]\d{0,2}|1000)$", self.metric or "")
+        return list(dict.fromkeys([*([self.k] if isinstance(self.k, int) else self.k), *map(int, own)]))
 
     @property
     def metrics(self) -> list[str]:
@@ -70,7 +74,7 @@ class EvaluationOptions(Options, frozen=True, kw_only=True):
 
     def named_metric(self, name: str) -> str:
         if name.lower() not in self.metrics:
-            raise unknown("metric", name, self.metrics)
+            raise InputError(f"{unknown('metric', name, self.metrics)} The option k sets the cutoffs.")
         return name.lower()
 
 

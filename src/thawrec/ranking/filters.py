@@ -4,18 +4,21 @@ import operator
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from thawrec.arrays import Array
+from thawrec.data.options import DataOptions
+from thawrec.data.times import as_time
 from thawrec.errors import InputError, unknown
 from thawrec.state.catalogue import as_list
 from thawrec.state.columns import converted
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OPERATORS = {name: name for name in ("=", "!=", *_ORDERS, "contains")} | {"in": "=", "min": ">=", "max": "<="}
-_SPELLED = re.compile(r"(.+?)\s*(<=|>=|!=|==|[=<>~])\s*(.*)", re.DOTALL)
+_SPELLED = re.compile(r"(.+?)\s*(<=|>=|!=|<>|==|[=<>~])\s*(.*)", re.DOTALL)
 
 
 class Condition(NamedTuple):
@@ -28,7 +31,7 @@ class Condition(NamedTuple):
 def conditions(where: Any) -> tuple[Condition, ...]:
     """`where` is a mapping from columns to tests, or one or more texts such as "price<20"."""
     found: dict[tuple[str, str], list[Any]] = {}
-    for part in as_list(where):
+    for part in where if isinstance(where, list | tuple | set) else [where]:
         if isinstance(part, Mapping):
             for column, test in part.items():
                 for name, values in test.items() if isinstance(test, Mapping) else [("=", test)]:
@@ -36,9 +39,9 @@ def conditions(where: Any) -> tuple[Condition, ...]:
                         raise unknown("filter operator", name, _OPERATORS)
                     found.setdefault((column, _OPERATORS[name]), []).extend(as_list(values))
         elif isinstance(part, str) and (match := _SPELLED.fullmatch(part.strip())):
-            name = {"==": "=", "~": "contains"}.get(match[2], match[2])
+            name = {"==": "=", "<>": "!=", "~": "contains"}.get(match[2], match[2])
             found.setdefault((match[1], name), []).append(match[3] or None)
-        else:
+        elif not isinstance(part, str) or part:
             raise InputError(f"Can't read the filter {part!r}. Write it as category=toys, price<20 or tags~wood.")
     for (column, name), values in found.items():
         if name in _ORDERS and (not values or any(value is None for value in values)):
@@ -52,8 +55,10 @@ def conditions(where: Any) -> tuple[Condition, ...]:
     return tuple(Condition(*key, tuple(values), tuple(map(type, values))) for key, values in tests)
 
 
-def passes(column: pl.Series, condition: Condition) -> Array:
+def passes(column: pl.Series, condition: Condition, options: DataOptions) -> Array:
     """For each item, whether it meets the condition. A list does if one of its values does."""
+    if column.dtype == pl.Datetime and condition.operator != "contains":
+        condition = condition._replace(values=tuple(_moment(value, options) for value in condition.values))
     try:
         if isinstance(column.dtype, pl.List | pl.Array):
             flat = column.cast(pl.List(column.dtype.inner)).rename("value").to_frame().with_row_index().explode("value")
@@ -69,6 +74,13 @@ def passes(column: pl.Series, condition: Condition) -> Array:
         problem = f"holds {column.dtype}, so it can't be tested with {condition.operator} {shown}"
         raise InputError(f"The item column {condition.column!r} {problem}.") from None
     return (~met if condition.operator == "!=" else met).to_numpy()
+
+
+def _moment(value: Any, options: DataOptions) -> Any:
+    """A time that is written as in the tables. Dates and ISO stay, since they may lie in any year."""
+    if value is None or isinstance(value, date) or (isinstance(value, str) and re.match(r"\d{4}-", value)):
+        return value
+    return datetime(1970, 1, 1) + timedelta(microseconds=as_time(value, options, True) // 1000)
 
 
 def _hits(column: pl.Series, test: str, values: tuple[Any, ...]) -> pl.Series:
@@ -93,6 +105,8 @@ def _comparable(column: pl.Series, wanted: pl.Series, test: str) -> tuple[pl.Ser
     """The two in one type. The command line gives only text, and files often hold numbers as text."""
     if column.dtype in (pl.Categorical, pl.Enum):
         column = column.cast(pl.String)
+    if column.dtype.is_numeric() and wanted.dtype == pl.String and wanted.str.contains("(?i)^(true|false)$").all():
+        wanted = converted(wanted, pl.Boolean())  # for flags that are stored as 1 and 0
     if column.dtype == pl.String:
         if wanted.dtype == pl.Boolean:
             return converted(column, pl.Boolean(), strict=False), wanted

@@ -8,6 +8,7 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.data.feedback import rate
 from thawrec.data.ids import as_id
+from thawrec.data.records import is_missing
 from thawrec.data.times import as_time
 from thawrec.errors import unknown
 from thawrec.models.scorer import Queries
@@ -77,19 +78,22 @@ def _records(state: State, history: list[Any], prefer: Any, now: int, own: Array
     moment = now if recipe.calendar else None  # where the cooldown of an event without a time starts
     plain, latest = rate(None, None, None, moment, recipe.data), state.items.activity.now
     events, skipped = [], []
+    rated: dict[str, tuple[float, bool, int]] = {}
     for event in history:
         row, time, (weight, _, seen_until) = catalogue.find(event, prefer), None, plain
         if not isinstance(event, str) and isinstance(event, Mapping):
             for key in event.keys() - _EVENT_KEYS:
                 raise unknown("history key", key, _EVENT_KEYS)
             domain = catalogue.key(row)[0] if row >= 0 else None
-            if event.get("time") is not None:
+            if not is_missing(event.get("time")):
                 time = as_time(event["time"], recipe.data, recipe.calendar, domain)
                 latest = max(latest, time)
-            signals = (event.get("type"), event.get("rating"), event.get("weight"))
-            weight, _, seen_until = rate(
-                *signals, moment if time is None or moment is None else time, recipe.data, domain
-            )
+            kind, rating = (None if is_missing(cell := event.get(key)) else cell for key in ("type", "rating"))
+            start = time if time is not None and moment is not None and recipe.data.seen else moment
+            signals = (kind, rating, event.get("weight"), start)
+            if (like := repr((signals, domain))) not in rated:  # most events of a history are rated alike
+                rated[like] = rate(*signals, recipe.data, domain)
+            weight, _, seen_until = rated[like]
         if row < 0:
             skipped.append(id_in(event))
         else:

@@ -1,6 +1,7 @@
 """The half of a Recommender that reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from thawrec.arrays import Array
 from thawrec.data.ids import as_id, has_own_users, plain_user, user_key
+from thawrec.data.reading import read_users
 from thawrec.data.tables import TEXT
 from thawrec.errors import InputError
 from thawrec.parallel import blocks, map_threads
@@ -34,6 +36,15 @@ def stored_user(state: State, user: Any, domain: Any) -> str:
         return name
     domain = domain if isinstance(domain, str) else state.recipe.options.target
     return user_key(name, state.recipe.domains[0] if len(state.recipe.domains) == 1 else domain, options)
+
+
+def user_ids(state: State, users: Any) -> list[str]:
+    """One user, a collection of them, or a table's user column."""
+    if not (isinstance(users, PathLike) or hasattr(users, "columns")):
+        users = as_list(users)
+        if not (users and isinstance(users[0], Mapping)):
+            return list(map(as_id, users))
+    return read_users(users, state.recipe.data)
 
 
 def _as_asked(state: State, users: list[str], domain: Any) -> list[str]:
@@ -129,10 +140,7 @@ class Questions:
                 keys = state.histories.users.series.gather(_everyone(state, domain)).to_list()
                 names = _as_asked(state, keys, domain)
             else:
-                names = [
-                    as_id(user["user"] if isinstance(user, dict) and "user" in user else user)
-                    for user in as_list(users)
-                ]
+                names = user_ids(state, users)
                 keys = [stored_user(state, name, domain) for name in names] if separate else names
 
         def work(part: slice) -> _Block:
@@ -229,7 +237,8 @@ class Questions:
             if users is None:
                 among = _everyone(state, domain)
             else:
-                among = np.unique(known(state, [stored_user(state, user, domain) for user in as_list(users)]).numbers)
+                keys = [stored_user(state, user, domain) for user in user_ids(state, users)]
+                among = np.unique(known(state, keys).numbers)
             people, lists = audience(state, profile, row, k, among)
             names = _as_asked(state, state.histories.users.names[people.numbers].tolist(), domain)
             why = because(state, people.batch().queries, lists) if explain else None

@@ -102,7 +102,7 @@ def prepare(state: State, options: ListOptions) -> Request:
     domains = domain if domain is None or isinstance(domain, str) else tuple(map(str, as_list(domain)))
     max_age = recipe.live.max_age if get("max_age") is None else get("max_age")
     since = NEVER if max_age is None or max_age == "none" else _since(state, max_age, now)
-    key = (domains, bool(get("new_only")), since, conditions(get("where")) if get("where") else ())
+    key = (domains, bool(get("new_only")), since, () if get("where") is None else conditions(get("where")))
     view = state.cache.get(key) or cached(state, key, lambda: _view(state, _passing(state, *key)))
     barred = NO_UNITS if get("exclude") is None else catalogue.unit[_named(catalogue, get("exclude"))]
     if get("allow") is not None or len(barred) > MOST_BARRED:
@@ -141,7 +141,7 @@ def _since(state: State, max_age: Any, now: int) -> int:
 
 
 def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
-    catalogue, rows = state.catalogue, state.shown.copy()
+    catalogue, rows, data = state.catalogue, state.shown.copy(), state.recipe.data
     if domains is not None:
         rows &= np.isin(catalogue.domain, [catalogue.domain_number(domain) for domain in as_list(domains)])
     if new_only:
@@ -149,7 +149,7 @@ def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tupl
     if since > NEVER:
         rows &= (state.items.activity.born >= since)[catalogue.unit]
     for test in tests:
-        rows &= cached(state, test, lambda: passes(catalogue.columns.column(test.column), test))  # noqa: B023
+        rows &= cached(state, test, lambda: passes(catalogue.columns.column(test.column), test, data))  # noqa: B023
     return rows
 
 

@@ -20,11 +20,11 @@ from thawrec.state.ids import Ids
 
 def as_list(references: Any) -> list[Any]:
     """One reference to an item or user, or any collection of them."""
+    if hasattr(references, "to_pylist"):
+        return references.to_pylist()
     if isinstance(references, str | bytes | Mapping) or not isinstance(references, Iterable):
         return [references]
-    if hasattr(references, "columns"):
-        return pl.DataFrame(references).to_dicts()
-    return references.to_pylist() if hasattr(references, "to_pylist") else list(references)
+    return pl.DataFrame(references).to_dicts() if hasattr(references, "columns") else list(references)
 
 
 class Catalogue:
@@ -54,6 +54,11 @@ class Catalogue:
         place[self.order] = np.arange(len(self))
         return place
 
+    @cached_property
+    def shares_ids(self) -> bool:
+        """Whether two domains have an id in common, so that an id alone can't be trusted to tell its domain."""
+        return self.ids.series.n_unique() < len(self)
+
     def key(self, row: int) -> tuple[str, str]:
         return self.domains[self.domain[row]], self.ids.names[row]
 
@@ -75,6 +80,8 @@ class Catalogue:
                 if "item" not in reference:
                     raise InputError(f"An item given as a mapping needs the key 'item', but has: {list(reference)}.")
                 domain, reference = reference.get("domain"), reference["item"]
+            elif hasattr(reference, "basis"):  # a row of a result
+                domain, reference = reference.domain, reference.item
             elif isinstance(reference, tuple | list):
                 if len(reference) != 2:
                     raise InputError(f"An item is an id or a (domain, id) pair, not {reference!r}.")
@@ -86,9 +93,10 @@ class Catalogue:
         return [table[reference] for table in tables if reference in table]
 
     def several(self, references: Any) -> list[Any]:
-        """As `as_list`, but a lone (domain, id) pair is one item."""
+        """As `as_list`, but a lone (domain, id) pair, or a row of a result, is one item."""
         pair = isinstance(references, tuple) and len(references) == 2 and references[0] in self.domains
-        return [references] if pair and self.matches(references) else as_list(references)
+        lone = hasattr(references, "basis") or (pair and (self.matches(references) or not self.matches(references[0])))
+        return [references] if lone else as_list(references)
 
     def find(self, reference: Any, prefer: Any = None) -> int:
         """The one row that `reference` means, or -1. An id that several domains have is taken to be in `prefer`."""
@@ -122,6 +130,7 @@ class Catalogue:
         self.unit = np.concatenate([self.unit, np.full(len(keys), -1, np.int32)])
         self.ids.extend(keys["item"])
         self.__dict__.pop("place", None)
+        self.__dict__.pop("shares_ids", None)
 
     def assign(self, rows: Array, units: Array, leads: Array) -> None:
         """Put `rows` into `units`. `leads` has a row for each new unit."""

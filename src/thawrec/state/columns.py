@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array, grown
+from thawrec.data.numbers import as_booleans
 from thawrec.data.table import stack
 from thawrec.data.tables import PUBLISHED, TEXT, VECTOR
 from thawrec.errors import InputError, unknown
@@ -16,9 +17,6 @@ from thawrec.state.ids import MOST_CHUNKS
 KEY = ["domain", "item"]
 LISTED = "_listed"  # true for an item that came in an item table, null for one that only events named
 _INTERNAL = {TEXT, PUBLISHED, VECTOR, LISTED}
-_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "f", "no", "n", "0", "0.0"], False
-)
 
 
 def keys_of(table: pl.DataFrame) -> list[tuple[str, str]]:
@@ -30,8 +28,10 @@ def converted(values: pl.Series, dtype: pl.DataType, strict: bool = True) -> pl.
     if values.dtype == dtype:
         return values
     if dtype == pl.Boolean:
-        words = values.cast(pl.String).str.strip_chars().str.to_lowercase()
-        return words.replace_strict(_TRUTHS, return_dtype=dtype, **({} if strict else {"default": None}))
+        truths = as_booleans(values)
+        if strict and truths.null_count() > values.null_count():
+            raise pl.exceptions.InvalidOperationError("neither true nor false")
+        return truths
     if isinstance(dtype, pl.List) and not values.dtype.is_nested():
         return pl.Series(values.name, [None if value is None else [value] for value in values]).cast(dtype)
     if values.dtype == pl.String and dtype in (pl.Date, pl.Datetime):
