@@ -230,7 +230,7 @@ def soak(server: Server, minutes: int) -> None:
         time.sleep(0.2)
         return 1
 
-    print(f"{'Lists and 5 events/s; MB resident / proportional':<46}requests/s  p50 ms  p99 ms  max ms  CPU µs")
+    print(f"{'With 5 events/s. MB resident / proportional':<46}requests/s  p50 ms  p99 ms  max ms  CPU µs")
     for minute in range(1, minutes + 1):
         figures, _ = server.load_while(click, 60)
         resident, proportional = (

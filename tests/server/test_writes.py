@@ -102,3 +102,12 @@ def test_a_damaged_refit_is_refused_and_a_sound_one_follows(writer, folder, tmp_
     sound.rename(folder)
     assert writer.get("/readyz").json() == {"status": "ready"}
     assert ids(ask(writer, "recommend", user="u1")) == thawrec.load(folder).recommend("u1").items != ids(before)
+
+
+def test_a_refit_that_a_write_meets_first_is_still_warmed_and_logged(writer, folder, caplog):
+    caplog.set_level("INFO", "thawrec.server")
+    live = writer.app.state.live
+    fit_shop(model="popular").save(folder)
+    live.model.hide_items(["b1"])
+    writer.portal.call(live.catch_up)
+    assert caplog.text.count("Serving a refitted model") == 1

@@ -16,7 +16,7 @@ POLL = 1.0  # seconds; an idle worker follows its folder too, so that no request
 
 class LiveModel:
     def __init__(self, model: Recommender) -> None:
-        self.model = model
+        self.model, self._fit_id = model, model.state.recipe.fit_id
         self.refused: str | None = None  # why the folder's newest model is not this one
         # Separate threads, so that a queue of writes or slow reads never holds up the others.
         self._pools = {"read": ThreadPoolExecutor(READERS), "write": ThreadPoolExecutor(1)}
@@ -38,12 +38,17 @@ class LiveModel:
             self._refresh = (queued, asyncio.wrap_future(queued))
         await asyncio.shield(self._refresh[1])
 
+    @property
+    def _is_refitted(self) -> bool:
+        """A write takes in a refit too, so a refresh may find it already there."""
+        return self.model.state.recipe.fit_id != self._fit_id
+
     def _follow(self) -> None:
-        fit_id = self.model.state.recipe.fit_id
         try:
             if self.model.refresh():
                 self.refused = None
-            if self.model.state.recipe.fit_id != fit_id:
+            if self._is_refitted:
+                self._fit_id, self.refused = self.model.state.recipe.fit_id, None
                 self.warm_up()
                 log.info("Serving a refitted model.")
         except (ThawrecError, OSError) as error:
@@ -56,7 +61,7 @@ class LiveModel:
     async def keep_current(self) -> None:
         while True:
             await asyncio.sleep(POLL)
-            if self.model.stale:
+            if self.model.stale or self._is_refitted:
                 await self.catch_up()
 
     async def run(self, kind: str, work: Callable[..., T], *arguments: Any) -> T:

@@ -21,7 +21,8 @@ ITEMS_PER_COMMIT = 16  # readers wait for one commit, so a batch goes in as seve
 
 
 def _listed(rows: Recommendations) -> bodies.ItemList:
-    return bodies.ItemList([bodies.RankedItem(*row[1:]) for row in rows], rows.skipped)
+    _, *columns = rows.to_dict().values()
+    return bodies.ItemList(list(map(bodies.RankedItem, *columns)), rows.skipped)
 
 
 def _check_rows(rows: int, explain: bool) -> None:
@@ -44,8 +45,9 @@ def recommend_many(model: Recommender, body: bodies.RecommendMany) -> bodies.Use
 
 def lists_for(model: Recommender, users: list[str], options: dict[str, Any]) -> list[list[bodies.RankedItem]]:
     lists: dict[Any, list[bodies.RankedItem]] = {user: [] for user in users}
-    for row in model.recommend_many(list(lists), threads=1, **options):
-        lists[row.user].append(bodies.RankedItem(*row[1:]))
+    owners, *columns = model.recommend_many(list(lists), threads=1, **options).to_dict().values()
+    for user, row in zip(owners, map(bodies.RankedItem, *columns), strict=True):
+        lists[user].append(row)
     return [lists[user] for user in users]
 
 

@@ -1,6 +1,7 @@
 """/v1/recommend. Most of one list's cost is per call, so requests that arrive together are ranked together."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from thawrec.server.operations import Operation, lists_for
 T = TypeVar("T")
 SMALL = 200  # rows and named items
 MOST_TOGETHER = 64
+REMEMBERED_FILTERS = 8  # as many as the model keeps at the least
 
 
 class RecommendEndpoint(Endpoint):
@@ -23,6 +25,7 @@ class RecommendEndpoint(Endpoint):
     def __init__(self, operation: Operation, live: LiveModel, writable: bool) -> None:
         super().__init__(operation, live, writable)
         self._groups: dict[bytes, list[tuple[str, asyncio.Future[bytes | None]]]] = {}
+        self._scanned: deque[int] = deque(maxlen=REMEMBERED_FILTERS)
 
     async def read(self, *given: Any) -> bytes:
         body: Recommend = given[0]
@@ -59,7 +62,13 @@ class RecommendEndpoint(Endpoint):
         return own
 
     async def _soonest(self, body: Recommend, work: Callable[..., T], *arguments: Any) -> T:
-        """Plain lists take less time than a hop to a thread. A filter may have to scan a column."""
-        if body.where or body.cap or body.max_age or body.new_slots or body.allow is not None:
+        """Plain lists take less time than a hop to a thread. So do filtered ones, once the column has been scanned."""
+        if body.cap or body.max_age or body.new_slots or body.allow is not None:
             return await self._live.run("read", work, *arguments)
-        return work(*arguments)
+        state = self._live.model.state
+        scan = body.where and hash((msgspec.json.encode(body.where), id(state), state.revision))
+        if not scan or scan in self._scanned:
+            return work(*arguments)
+        result = await self._live.run("read", work, *arguments)
+        self._scanned.append(scan)
+        return result
