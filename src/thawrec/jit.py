@@ -18,7 +18,7 @@ def _checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile once, cache on disk and run without the GIL. There are no bounds checks."""
     # numba's cache misses a change to a loop or constant of another file, so the cached name covers the whole folder.
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"

@@ -2,15 +2,15 @@
 
 import atexit
 import gc
-import pkgutil
 import sys
 from importlib import import_module
 
 from thawrec.cli.app import app
 from thawrec.errors import ThawrecError
 
-for _module in pkgutil.iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
+# Each module adds its commands, in the order that `--help` shows.
+for _module in ("demo", "check", "fit", "evaluate", "serve", "asking", "changing", "papers"):
+    import_module(f"{__name__}.{_module}")
 
 
 def main() -> None:

@@ -87,7 +87,7 @@ class Anchors:
         return np.flatnonzero(~self.mask).astype(np.int32)
 
     def block(self, items: Array) -> Side:
-        return Side(*(field.take(items) if isinstance(field, Sparse) else field[items] for field in self.side))
+        return Side._make(field.take(items) if isinstance(field, Sparse) else field[items] for field in self.side)
 
     def _search(self, block: Side) -> Array:
         side, recipe = self.side, self.recipe

@@ -113,4 +113,6 @@ class Holdout:
         lengths, cut = np.diff(queries.starts), self._random.random(queries.size) < SHORTENED
         lengths[cut] = np.minimum(lengths[cut], self._random.integers(1, 4, cut.sum()))
         events = spans(queries.starts[1:] - lengths, lengths)
-        return Queries(offsets(lengths), *(field[events] for field in queries[1:4]), queries.users)
+        return Queries(
+            offsets(lengths), queries.items[events], queries.weights[events], queries.times[events], queries.users
+        )

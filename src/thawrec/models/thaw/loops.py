@@ -60,8 +60,7 @@ def top(values: Array, k: int, floor: float) -> Array:
     return places[:found]
 
 
-@intrinsic
-def prefetch(_: Any, matrix: Any, row: Any) -> Any:
+def _prefetch(_: Any, matrix: Any, row: Any) -> Any:
     """Start fetching a row from memory, without waiting for it. A row past the end does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -73,3 +72,6 @@ def prefetch(_: Any, matrix: Any, row: Any) -> Any:
         builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every cache, as data
 
     return numba.void(matrix, row), emit
+
+
+prefetch: Any = intrinsic(_prefetch)

@@ -63,8 +63,8 @@ class Thaw(Scorer):
     @cached_property
     def _links(self) -> tuple[Links, Links, Table, Table]:
         graph = self.graph
-        tables = (Table(rows.base, rows.tail, rows.slots) for rows in (graph.vectors, graph.summaries))
-        return Links(graph.edges, graph.bounds), Links(graph.overlay.pool, graph.overlay.bounds), *tables
+        vectors, summaries = (Table(rows.base, rows.tail, rows.slots) for rows in (graph.vectors, graph.summaries))
+        return Links(graph.edges, graph.bounds), Links(graph.overlay.pool, graph.overlay.bounds), vectors, summaries
 
     def _live(self) -> Live:
         activity = self.items.activity
@@ -102,7 +102,7 @@ class Thaw(Scorer):
         else:
             edges, _ = graph.overlay.take(np.array([item]))
             edges = edges[PEERS:][edges[PEERS:, TEXT_WEIGHT] > 0]
-            sources, weights = ends(edges), edges[:, TEXT_WEIGHT] / np.float32(ONE)
+            sources, weights = ends(edges), (edges[:, TEXT_WEIGHT] / ONE).astype(np.float32)
         mix = Sparse(np.array([0, len(sources)]), sources.astype(np.int32), weights)
         (found,), (scores,) = nearest_sparse(mix, anchors.side.together, len(anchors.mask), TOGETHER + 1)
         kept = (found >= 0) & (found != item)

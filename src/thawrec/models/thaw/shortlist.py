@@ -32,7 +32,7 @@ def _spread(links: Links, history: History, sums: Array, touched: Array, size: i
             end += np.uint64(tower == 0)  # a branch here would be mispredicted
             sums[item, 0] += weight * np.float32(edges[edge, BOTH_WEIGHT])
             sums[item, 1] = tower + weight * np.float32(max(edges[edge, TOWER], 1))
-    return np.int64(end)
+    return int(np.int64(end))
 
 
 @kernel
@@ -41,7 +41,8 @@ def _inverse_deviation(values: Array, count: int) -> np.float32:
     total = squares = np.float32(0)
     for place in range(len(values)):
         total, squares = total + values[place], squares + values[place] * values[place]
-    return np.float32(1 / np.sqrt(max(squares / max(count, 1) - (total / max(count, 1)) ** 2, 1e-6)))
+    variance = float(squares / max(count, 1) - (total / max(count, 1)) ** 2)
+    return np.float32(1 / np.sqrt(max(variance, 1e-6)))
 
 
 @kernel
