@@ -161,3 +161,27 @@ def test_item_ids_that_never_match_show_both_sides(read):
     tables = read([*CLICK, {"user": "u", "item": "b"}], [{"item": "a", "title": "x"}])
     assert index(tables).items.select("item", "_text").rows() == [("a", "x"), ("b", "")]
     assert any("1 items that the item table lacks" in note for note in tables.notes)
+
+
+def test_event_types_are_found_by_their_values(log, add):
+    tables = log(page=["home", "share", "search"], reaction=["Like", "dislike", "wow"])
+    assert tables.events["weight"].to_list() == [2, 0, 1]
+    assert add(tables, [{"user": "u", "item": "a", "reaction": "dislike"}]).events["weight"].to_list() == [0]
+    assert log({"type_column": ""}, reaction=["dislike"]).events["weight"].to_list() == [1]
+
+
+def test_columns_that_may_hold_times_or_feedback_are_not_ignored_silently(log):
+    assert log(when=["2024-01-05"], score=[1]).notes == (
+        "the interactions: 'when', 'score' not used (see the options time_column, type_column, rating_column).",
+    )
+    tables = log(**{"Timestamp (UTC)": ["1970-01-02"] * 2, "review_score": [5, 1], "page": ["a", "b"]})
+    assert tables.events.select("time", "weight").rows() == [(86400 * 10**9, 1), (86400 * 10**9, 0)]
+    assert len(tables.notes) == 1  # the rating rule
+
+
+def test_pandas_own_column_types(read):
+    odd = {"band": pd.interval_range(0, 1), "z": [1j], "weight": pd.arrays.SparseArray([2])}
+    frame = pd.DataFrame({"user": "u", "item": "a", "time": pd.period_range("1970-01-02", periods=1)} | odd)
+    tables = read(frame, pd.Series({"a": "Mond"}, name="Titel").rename_axis("item"))
+    assert tables.events.select("time", "weight").rows() == [(86400 * 10**9, 2)]
+    assert tables.items["_text"].to_list() == ["Mond"]

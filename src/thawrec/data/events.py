@@ -54,6 +54,8 @@ def gather(domain: str, tables: list[Table], partner: Collection[str], context: 
         for role in ("user", "item"):
             if not found[role] and not (role == "user" and found["session"]):
                 raise missing(role, table.frame.columns, table.name)
+        if not context.later:
+            _look_at_the_rest(table, found, domain, context)
         roles = {role: name for role, name in found.items() if name}
         table = _with_dates(table, found["time"])
         context.describe(table, roles)
@@ -64,6 +66,20 @@ def gather(domain: str, tables: list[Table], partner: Collection[str], context: 
         renamed.append(table.with_frame(pl.DataFrame(columns)))
         names |= roles
     return Log(domain, Table.join(renamed), names)
+
+
+def _look_at_the_rest(table: Table, found: dict[str, str | None], domain: str, context: Context) -> None:
+    """Event types show by their values, whatever their column is called. Other columns that may matter get a note."""
+    rest = [column for column in table.frame if column.name not in found.values() and column.count()]
+    if context.option("type_column", domain) is None:
+        for column in rest:
+            cells = column.drop_nulls().head(200)
+            if column.dtype == pl.String and 2 * sum(map(feedback.is_usual, cells)) > len(cells):
+                found["type"] = context.settle("type_column", domain, column.name)
+    lacking = ["time"] * (not found["time"]) + ["type", "rating"] * (not found["type"] and not found["rating"])
+    options = [f"{role}_column" for role in lacking if context.option(f"{role}_column", domain) is None]
+    if options and (unused := [column.name for column in rest if column.name != found["type"]]):
+        context.notes.append(f"{table.name}: {samples(unused)} not used (see the options {', '.join(options)}).")
 
 
 def _with_dates(table: Table, name: str | None) -> Table:

@@ -33,6 +33,10 @@ _DISLIKES = {
 _UNSEEN = frozenset(["impression", "impressions", "shown", "viewitemlist"])
 
 
+def is_usual(type: str) -> bool:
+    return len(type) < 50 and (key(type) in _WEIGHTS or key(type) in _DISLIKES)
+
+
 class Meaning:
     """What the options and the defaults say about one type of event. `type` is None where events have none."""
 

@@ -33,9 +33,10 @@ _RANKED = {
         "eventdate orderdate invoicedate purchasedate transactiondate reviewdate tdat clickedat viewedat purchasedat "
         "orderedat ratedat watchedat playedat readat clicktime viewtime ordertime",
         "date createdat created reviewtime",
+        "timestamputc timestampms timeutc timems datetimeutc dateutc unixtimestamp epoch eventts",
     ],
     "type": ["event eventtype eventname action actiontype behavior behaviour behaviortype interactiontype", "type"],
-    "rating": ["rating ratings overall stars starrating userrating bookrating", "liked"],
+    "rating": ["rating ratings overall stars starrating userrating bookrating", "liked", "reviewrating reviewscore"],
     "weight": ["weight", "count quantity qty plays playcount clicks views", "clicked isclick"],
     "review": [],
     "vector": [],
@@ -46,7 +47,7 @@ _RANKED = {
     ],
 }
 USUAL = {role: [set(names.split()) for names in ranks] for role, ranks in _RANKED.items()}
-TITLES = ("title", "name", "headline")
+TITLES = ("title", "name", "headline", "titel", "titre", "titulo", "título", "titolo")
 
 
 @lru_cache(maxsize=4096)

@@ -72,8 +72,8 @@ def _frame(source: Any) -> pl.DataFrame:
         return (
             from_columns({name: list(values) for name, values in source.items()}) if whole else from_records([source])
         )
-    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
-        return _from_pandas(source)
+    if "pandas" in sys.modules and isinstance(source, (pandas := sys.modules["pandas"]).DataFrame | pandas.Series):
+        return _from_pandas(pandas.DataFrame(source))
     if hasattr(source, "to_polars"):  # such as another model's lists
         return _frame(source.to_polars())
     if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
@@ -87,7 +87,10 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     columns: list[pl.Series] = []
     for number, name in enumerate(distinct([str(name) for name in frame.columns])):
         column = frame.iloc[:, number]
-        if column.dtype == object or column.dtype == "category":  # may mix types, which Arrow refuses
+        kind = str(column.dtype).lower()
+        if kind.startswith("period"):
+            column = column.dt.to_timestamp()
+        if kind.startswith(("object", "category", "sparse", "interval", "complex")):  # Arrow refuses these, or a mix
             columns.extend(as_columns(name, column.astype(object).where(column.notna(), None).tolist()))
         else:
             columns.append(pl.Series(name, pl.from_pandas(column, nan_to_null=False)))
