@@ -136,7 +136,7 @@ class Recommender(Questions):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the model to a new or empty folder, or over another model. Nothing that others wrote there is lost."""
-        self._keeper.save(Path(folder))
+        self._keeper.save(Path(folder).expanduser())
 
     @property
     def stale(self) -> bool:
@@ -229,7 +229,7 @@ class Recommender(Questions):
     def __repr__(self) -> str:
         state = self.state
         sizes = f"{len(state.catalogue):,} items in {', '.join(state.recipe.domains)}"
-        return f"<Recommender {state.recipe.options.model}: {len(state.histories.users):,} users, {sizes}>"
+        return f"<Recommender {state.recipe.options.model}: {state.histories.users.series.count():,} users, {sizes}>"
 
 
 def _textless(state: State, items: pl.DataFrame) -> list[str]:
@@ -265,4 +265,4 @@ def load(
 
     `model` and `encoder` are your own, if it was fitted with them. With `live`, each write is on disk when it returns.
     """
-    return Recommender(Keeper.open(Path(folder), model, encoder, live))
+    return Recommender(Keeper.open(Path(folder).expanduser(), model, encoder, live))

@@ -137,3 +137,34 @@ def test_evaluate_takes_a_result_as_lists_and_a_metric_at_any_cutoff():
     options = {"models": "popular", "encoder": "none", "metric": "recall@5", "k": np.array([10]), "test": test}
     result = thawrec.evaluate(train, lists={"as is": lists, "table": lists.to_polars()}, **options)
     assert result.score("as is", "recall@5") == result.score("table", "recall@5") > 0
+
+
+def test_evaluate_refuses_a_test_of_other_items_and_a_fitted_model(rec):
+    with pytest.raises(thawrec.InputError, match=r"No item id in the test.*'xb"):
+        thawrec.evaluate(BOOKS, test=BOOKS.with_columns(item="x" + pl.col("item")), models="popular")
+    with pytest.raises(thawrec.InputError, match="A model is a name"):
+        thawrec.evaluate(BOOKS, models=[rec])
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    shop.fit().save("~/model")
+    assert thawrec.load("~/model").domains == ["books", "films"]
+    thawrec.evaluate(BOOKS, models="popular", encoder="none", export="~/split").to_json("~/report.json")
+    assert all((tmp_path / name).exists() for name in ("model", "split", "report.json"))
+
+
+def test_a_pandas_update_with_gaps_keeps_long_codes_exact():
+    rec = shop.fit(BOOKS, pl.DataFrame({"item": ["b1", "b2", "b3"], "title": "x", "code": [2**53 + 1, 2, 3]}))
+    rec.add_items(pd.DataFrame({"item": ["b2", "b3"], "code": [7, np.nan]}))
+    assert rec.item_table(["b1", "b2", "b3"])["code"].to_list() == [2**53 + 1, 7, 3]
+    rec.add_items({"item": "b2", "code": 0.5})
+    assert rec.item_table("b2")["code"].to_list() == [0.5]
+
+
+def test_a_placeholder_parent_does_not_pool_the_catalogue():
+    catalogue = shop.items("b", range(240)).with_columns(parent=pl.int_range(240) // 3)
+    assert len(shop.fit(BOOKS, catalogue, group="parent").recommend(k=99)) == 80
+    with pytest.raises(thawrec.InputError, match="123 items have '0' in the group column"):
+        shop.fit(BOOKS, catalogue.with_columns(pl.col("parent") * (pl.col("parent") > 40)), group="parent")

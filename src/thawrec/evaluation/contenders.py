@@ -32,7 +32,9 @@ def _own_options(model: Any) -> dict[str, Any]:
         return dict(model)
     if isinstance(model, type):
         return {"model": model}
-    if Path(str(model)).suffix == ".toml":
+    if not isinstance(model, str | Path):
+        raise InputError(f"A model is a name, options or a Scorer class, since it is fitted on the split, not {model}.")
+    if Path(model).suffix == ".toml":
         return read_toml(model)
     name, *assignments = str(model).split(":")
     return {"model": name} | read_assignments(assignments)

@@ -122,8 +122,8 @@ class Evaluation(msgspec.Struct, frozen=True):
 def saved(text: str, path: str | Path | None) -> str:
     if path is not None:
         try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).write_text(text, "utf-8")
+            (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
         except OSError as error:
             raise InputError(f"Can't write {path}: {error.strerror}.") from None
     return text

@@ -62,7 +62,7 @@ class Split:
             "candidates": self.candidates.select("item"),
             "negatives": self.negatives if self.negatives is not None else self.test.select(PAIR).clear(),
         }
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
         for name, table in tables.items():
             times = [column for column in ("time", PUBLISHED) if column in table.columns and self.train.calendar]
             table = table.with_columns(pl.col(times).cast(pl.Datetime("ns", "UTC"))).rename(names, strict=False)

@@ -12,11 +12,12 @@ import polars as pl
 
 from thawrec.arrays import Array
 from thawrec.data.ids import has_own_users
+from thawrec.data.names import samples
 from thawrec.data.options import DataOptions
 from thawrec.data.reading import read_additions, read_tables
 from thawrec.data.tables import Tables
 from thawrec.data.times import as_duration
-from thawrec.errors import unknown
+from thawrec.errors import InputError, unknown
 from thawrec.evaluation.examples import choose_examples
 from thawrec.evaluation.holdouts import Log
 from thawrec.evaluation.list_files import read_lists
@@ -70,6 +71,12 @@ class Study:
                 _plain_users(held, target).events.filter(domain=target).with_columns(pl.col("item").replace(products))
             )
             notes += held.notes
+            known = pl.concat([table.filter(domain=target)["item"] for table in (tables.events, tables.items)])
+            if len(test) and not test["item"].is_in(known.implode()).any():
+                theirs, ours = (samples(ids.head(1000).unique(maintain_order=True)) for ids in (test["item"], known))
+                raise InputError(
+                    f"No item id in the test is in the other tables: it has {theirs}, and they have {ours}."
+                )
         log = Log(replace(_plain_users(tables, target), notes=tuple(notes)), target, evaluation, shared.options.seed)
         return cls(
             log, test, as_duration(shared.live.max_age) if shared.live.max_age and tables.calendar else None, products

@@ -117,7 +117,7 @@ def _open_search(validation: Study, options: dict[str, Any], space: Space, out: 
         name.update(table.hash_rows().to_numpy().tobytes())
     if out is None:
         return optuna.create_study(direction="maximize")
-    path = Path(out).with_suffix(".trials.sqlite")
+    path = Path(out).expanduser().with_suffix(".trials.sqlite")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: sqlite3.connect(path)})

@@ -43,13 +43,10 @@ def converted(values: pl.Series, dtype: pl.DataType, strict: bool = True) -> pl.
 
 def _joinable(new: pl.Series, old: pl.Series) -> pl.Series:
     """`new` in the type of `old` where that loses nothing, so that a late "true" doesn't turn a column into text."""
-    if (
-        new.dtype != old.dtype
-        and not (new.dtype.is_numeric() and old.dtype.is_numeric())
-        and old.null_count() < len(old)
-    ):
+    if new.dtype != old.dtype and old.null_count() < len(old):
         with suppress(pl.exceptions.PolarsError):
-            return converted(new, old.dtype)
+            same = converted(new, old.dtype)
+            return new if new.dtype.is_numeric() and old.dtype.is_numeric() and (same != new).any() else same
     return new
 
 

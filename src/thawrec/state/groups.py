@@ -30,6 +30,13 @@ def pooled(tables: Tables, group: str) -> tuple[Tables, pl.DataFrame]:
     if group not in tables.items.columns:
         raise unknown("group column", group, (name for name in tables.items.columns[2:] if name[0] != "_"))
     items = tables.items.with_columns(_parent=_parents(tables.items[group])).sort(pl.col(TEXT) == "", "item")
+    parents = items["_parent"].drop_nulls().cast(pl.String)
+    none = parents.str.contains(r"(?i)^(0|-1|0\.0|-1\.0|null|none|nan|n/a|-)$")
+    if none.sum() >= max(20, 3 * parents.filter(~none).unique_counts().to_numpy().max(initial=0)):
+        raise InputError(
+            f"{none.sum():,} items have {parents.filter(none)[0]!r} in the group column {group!r}, which would make "
+            "them one product. Leave the cell empty for an item that stands alone."
+        )
 
     def shared(own: str, value: pl.Expr) -> pl.Expr:
         return pl.when(pl.col("_parent").is_null()).then(own).otherwise(value.over("domain", "_parent"))
