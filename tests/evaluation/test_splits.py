@@ -133,7 +133,7 @@ def test_an_exported_split_gives_the_same_figures_as_a_test_file(tmp_path):
         ({"cut": "2099-01-01"}, "no likes in 'default' to test on"),
         ({"sampled": 500}, "Can't sample 500"),
         ({"test_share": 1}, "test_share"),
-        ({"metric": "ndcg@7"}, "Valid: ndcg@10"),
+        ({"metric": "ncdg@10"}, "Valid: ndcg@10"),
     ],
 )
 def test_a_split_that_cannot_be_made_says_why(options, message):
