@@ -11,6 +11,7 @@ from core import shop
 from core.shop import HOUR, START
 
 import thawrec
+from thawrec.data.loops import fold
 
 
 def test_an_update_keeps_other_columns_and_encodes_only_new_text():
@@ -194,3 +195,10 @@ def test_readers_see_whole_writes():
     for reader in readers:
         reader.join()
     assert sizes and {size % 10 for size in sizes} == {(320 - 12) % 10}
+
+
+def test_added_events_use_the_loop_that_the_fit_compiled():
+    rec = shop.fit()
+    compiled = len(fold.signatures)
+    rec.add_interactions([{"user": "u1", "item": "b1"}] * 2, domain="books")
+    assert len(fold.signatures) == compiled

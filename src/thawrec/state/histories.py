@@ -32,9 +32,9 @@ def pair_keys(owners: Array, records: Array) -> Array:
 def merged(owners: Array, records: Array) -> tuple[Array, Array]:
     """One record per (owner, item), by owner and time, as a fit would make them. Equal times keep the given order."""
     ones = np.ones(len(records), np.int32)
-    events = merge(
-        Events(user=owners, count=ones, goal=ones > 0, **{name: records[name] for name in RECORD.names or ()})
-    )
+    columns = {name: records[name] for name in RECORD.names or ()}
+    # In the fit's types, or the first write would compile the loop again while readers wait.
+    events = merge(Events(user=owners.astype(np.int32), count=ones, goal=ones > 0, **columns))
     return events.user, as_records(events.item, events.weight, events.time, events.seen_until)
 
 
