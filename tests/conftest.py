@@ -1,8 +1,10 @@
 import os
+import shutil
 import tempfile
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 # Set before thawrec is imported and inherited by the commands that tests start: never the developer's own cache.
 _cache = tempfile.TemporaryDirectory(prefix="thawrec-tests-")
@@ -17,3 +19,12 @@ settings.load_profile("seeded")
 def _remove_cache():
     yield
     _cache.cleanup()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

@@ -1,10 +1,6 @@
-import os
-import shutil
-
 import polars as pl
 import pytest
 from evaluation.generated import QUICK, shop
-from playwright.sync_api import sync_playwright
 
 import thawrec
 
@@ -20,15 +16,6 @@ def result():
         logs[domain] = events.with_columns(pl.col("user") + MARKUP)
         items[domain] = table.with_columns(pl.when(pl.int_range(pl.len()) % 2 == 0).then("title"))
     return thawrec.evaluate(logs, items, models={f"</title>{MARKUP}": "content"}, text="title", **QUICK)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.mark.parametrize("width", [360, 1280])

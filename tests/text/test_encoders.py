@@ -8,9 +8,11 @@ from thaw.small_shop import WordSums, shop_dataset
 import thawrec
 from thawrec import generated
 from thawrec.arrays import unit
+from thawrec.data.tables import TEXT
 from thawrec.errors import ThawrecError
 from thawrec.text.blend import word_share
 from thawrec.text.cache import encode
+from thawrec.text.corpus import Corpus
 from thawrec.text.encoders import named_encoder, readable
 from thawrec.text.vocabulary import Vocabulary
 
@@ -83,6 +85,17 @@ def test_the_log_decides_between_words_and_encoder():
     plots = Vocabulary.learn(dataset.items["summary"]).weigh(dataset.items["summary"])
     assert word_share(plots, noise, dataset.likes) > 0.8
     assert word_share(sp.csr_array(noise), genres, dataset.likes) == 0.3
+
+
+def test_minilm_is_trusted_less_in_another_language():
+    dataset, trust = shop_dataset(), {}
+    shifted = {ord("a") + number: ord("a") + (number + 7) % 26 for number in range(26)}
+    for language, letters in (("english", {}), ("other", shifted)):
+        items = pl.DataFrame({TEXT: [text.lower().translate(letters) for text in dataset.items["summary"]]})
+        corpus = Corpus.build(items, named_encoder("minilm"))
+        corpus.fitted["word_share"][0] = 0.65
+        trust[language] = corpus.trust
+    assert trust == pytest.approx({"english": 1, "other": 0.5})
 
 
 def test_the_english_encoder_leaves_other_scripts_to_their_words():

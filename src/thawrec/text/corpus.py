@@ -12,10 +12,12 @@ from thawrec.data.dataset import Events
 from thawrec.data.tables import TEXT, VECTOR
 from thawrec.errors import InputError
 from thawrec.progress import note
-from thawrec.text.blend import word_share
+from thawrec.text.blend import SHARES, word_share
 from thawrec.text.cache import encode
-from thawrec.text.encoders import MULTILINGUAL, Encoder, readable
+from thawrec.text.encoders import MINILM, MULTILINGUAL, Encoder, OnnxEncoder, readable
 from thawrec.text.vocabulary import Vocabulary
+
+ENGLISH = 0.7  # MiniLM knows more than this share of the words in an English catalogue
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,16 @@ class Corpus:
     def word_share(self) -> float:
         """How much of the likeness of two texts rests on their words; the rest is the encoder's."""
         return float(self.fitted["word_share"][0])
+
+    @property
+    def trust(self) -> float:
+        """How far to learn from the encoder: fully, unless MiniLM meets another language and the log favours words."""
+        if not (isinstance(self.encoder, OnnxEncoder) and self.encoder.name == MINILM and self.word_share < 1):
+            return 1.0
+        frequencies = np.exp(-self.vocabulary.idf)
+        if frequencies @ self.encoder.knows(self.vocabulary.words) >= ENGLISH * frequencies.sum():
+            return 1.0
+        return (1 - self.word_share) / (1 - SHARES[0])
 
     @cached_property
     def at_fit(self) -> Texts:

@@ -62,6 +62,10 @@ class OnnxEncoder:
         tokenizer.no_padding()
         return tokenizer, session
 
+    def knows(self, words: list[str]) -> Array:
+        """Which of `words` the model has a token for, and needn't spell from pieces."""
+        return np.array([self._model[0].token_to_id(word) is not None for word in words], bool)
+
     def encode(self, texts: list[str]) -> Array:
         tokenizer, session = self._model
         inputs = [entry.name for entry in session.get_inputs()]

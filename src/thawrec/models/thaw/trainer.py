@@ -31,7 +31,7 @@ def fit_thaw(dataset: Dataset, items: Items, settings: ThawSettings, options: Fi
     learns = len(likes) >= FEWEST_LIKES
     ranker, tower = Ranker.fixed(), None
     # An encoder that can't read the catalogue would only let the tower learn items by heart.
-    trust = (1 - items.corpus.word_share) / (1 - WORD_SHARE)
+    trust = items.corpus.trust if learns and settings.epochs else 1.0
     if learns and settings.ranker_steps:
         holdout = Holdout(dataset, items.activity.half_life, options.seed)
         kept = likes[holdout.kept]
