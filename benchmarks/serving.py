@@ -36,7 +36,7 @@ from thawrec.server.endpoint import Endpoint
 from thawrec.server.operations import Operation
 
 ITEMS, USERS, LIKES, TOPICS, WIDTH = 100_000, 50_000, 20, 1000, 32
-FACTORS, CONNECTIONS, ROUNDS = 64, 8, 3
+FACTORS, CONNECTIONS, CROWD, ROUNDS = 64, 8, 64, 3
 SCRIPT = """
 local requests = {}
 function init(arguments)
@@ -210,6 +210,8 @@ def compare(server: Server, seconds: int) -> None:
     for name, figures in zip(paths, medians, strict=True):
         show(name, figures)
     show("/v1/recommend, 1 connection", server.load("/v1/recommend", seconds, connections=1))
+    for name, path in list(paths.items())[:2]:
+        show(f"{name}, {CROWD} connections", server.load(path, seconds, connections=CROWD))
     show("/v1/recommend with a filter", server.load("/v1/recommend", seconds, ', "where": {"in_stock": true}'))
     firsts = itertools.count(ITEMS, 1000)
     adding(server, firsts, 1, 0)()  # loads the kernels

@@ -68,7 +68,7 @@ def requests(task: Task) -> None:
     from implicit.cpu.als import AlternatingLeastSquares
 
     rec, (users, _, likes) = task.fit(), matrix(task)
-    rows, numbers = [likes[number] for number in range(len(users))], np.arange(len(users))
+    rows, numbers = list(likes), np.arange(len(users))
     with threadpool_limits(1, "blas"):
         als = AlternatingLeastSquares(128, 10, 100, iterations=2, num_threads=THREADS)
         als.fit(likes, show_progress=False)
@@ -78,13 +78,15 @@ def requests(task: Task) -> None:
             timings += [
                 alternating(
                     lambda: [rec.recommend(user).items for user in users],
+                    lambda: [als.recommend(number, likes[number]) for number in range(len(users))],
                     lambda: [als.recommend(number, row) for number, row in enumerate(rows)],
                     lambda: rec.recommend_many(users),
                     lambda: als.recommend(numbers, likes),
                 )
             ]
-    one, als_one, many, als_many = np.min(timings, axis=0) / len(users)
+    one, als_one, als_bare, many, als_many = np.min(timings, axis=0) / len(users)
     print(f"recommend: {one * 1e3:.3f} ms, implicit {als_one * 1e3:.3f} ms: {als_one / one:.2f} times as fast")
+    print(f"  implicit with the user's row cut out beforehand: {als_bare * 1e3:.3f} ms: {als_bare / one:.2f} times")
     print(f"recommend_many: {1 / many:,.0f} users/s, implicit {1 / als_many:,.0f}: {als_many / many:.2f} times as fast")
     with tempfile.TemporaryDirectory() as folder:
         rec.save(folder)

@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 from thaw.small_shop import shop_dataset
 
 import thawrec
-from thawrec.config import FitOptions
 from thawrec.models.activity import Activity
 from thawrec.models.thaw.features import FEATURE_COUNT
 from thawrec.models.thaw.holdout import Holdout
 from thawrec.models.thaw.loops import top
 from thawrec.models.thaw.ranker import forward
-from thawrec.models.thaw.ranker_training import Lists, train_ranker
+from thawrec.models.thaw.ranker_training import Lists, gradients, train_ranker
 
 GROUPS = 12
 QUICK = {"encoder": "none", "width": 32, "threads": 1, "text": "title"}
@@ -86,16 +85,23 @@ def test_no_lesson_shows_its_answer():
     assert answers > 1000
 
 
-def test_the_ranker_learns_a_planted_rule_and_its_forward_pass_matches_torch():
+def test_the_ranker_learns_a_planted_rule_and_matches_torch():
     features = np.random.default_rng(0).normal(size=(1500, 10, FEATURE_COUNT)).astype(np.float32)
     best = (features[..., 0] - np.abs(features[..., 1])).argmax(axis=1)
-    ranker = train_ranker(Lists(features, np.eye(10, dtype=np.float32)[best]), 300, FitOptions(threads=1))
+    ranker = train_ranker(Lists(features, np.eye(10, dtype=np.float32)[best]), 300, seed=0)
     scores = forward(ranker, features)
     assert (scores.argmax(axis=1) == best).mean() > 0.8
-    centre, scale, linear, hidden, bias, output = map(torch.as_tensor, ranker)
+    centre, scale, *weights = (torch.tensor(array, requires_grad=True) for array in ranker)
+    linear, hidden, bias, output = weights
     inputs = (torch.as_tensor(features) - centre) * scale
     inputs = inputs / (1 + inputs.abs()).sqrt()
-    assert scores == pytest.approx((inputs @ linear + (inputs @ hidden + bias).relu() @ output).numpy(), abs=1e-3)
+    expected = inputs @ linear + (inputs @ hidden + bias).relu() @ output
+    assert scores == pytest.approx(expected.detach().numpy(), abs=1e-3)
+
+    gains = torch.tensor([2.0, 0, 0, 1, 0, 0, 0, 0, -1, -1]).repeat(1500, 1)
+    (-(expected[:, :8].log_softmax(1) * gains[:, :8]).sum(1).mean() / 3**0.5).backward()
+    for ours, weight in zip(gradients(ranker[2:], inputs.detach().numpy(), gains.numpy()), weights, strict=True):
+        assert ours == pytest.approx(weight.grad.numpy(), abs=1e-3)
 
 
 @given(st.lists(st.integers(-5, 30), max_size=60), st.integers(0, 20))

@@ -37,6 +37,10 @@ class Events:
     def __getitem__(self, rows: Array) -> "Events":
         return Events(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def latest(self, most: int) -> "Events":
+        """Each user's latest rows."""
+        return self[np.searchsorted(self.user, self.user, side="right") - np.arange(len(self)) <= most]
+
     def starts(self, users: int) -> Array:
         """Where each user's rows start, and where the last user's end."""
         return offsets(np.bincount(self.user, minlength=users))

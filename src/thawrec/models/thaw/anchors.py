@@ -97,7 +97,8 @@ class Anchors:
         postings = Sparse(**under("postings", self.arrays))
         found = [nearest_sparse(block.words, postings, len(self.mask), recipe.neighbours)[0]]
         if side.text is side.vectors:
-            found.append(nearest(block.text, side.text, self.others, np.concatenate([overall, by_domain])))
+            groups = np.concatenate([overall, by_domain]) if recipe.domains > 1 else overall
+            found.append(nearest(block.text, side.text, self.others, groups))
         else:
             found.append(nearest(block.text, side.text, self.others, overall))
             found.append(nearest(block.vectors, side.vectors, self.others, by_domain))

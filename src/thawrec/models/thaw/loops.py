@@ -65,7 +65,7 @@ def _prefetch(_: Any, matrix: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array, word = context.make_array(matrix)(context, builder, arguments[0]), ir.IntType(32)
-        index = [context.cast(builder, arguments[1], row, numba.intp), cgutils.intp_t(0)]
+        index = [context.cast(builder, arguments[1], row, numba.intp), cgutils.intp_t(0)][: matrix.ndim]
         address = builder.bitcast(cgutils.get_item_pointer(context, builder, matrix, array, index), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)

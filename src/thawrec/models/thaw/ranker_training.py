@@ -1,18 +1,19 @@
-"""Training the ranker on shortlists whose right answers are known."""
+"""Training the ranker on shortlists whose right answers are known.
+
+This is NumPy, since importing PyTorch takes several times as long as training so small a network.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from thawrec.arrays import Array
-from thawrec.config import FitOptions
 from thawrec.models.thaw.features import FEATURE_COUNT
 from thawrec.models.thaw.ranker import HIDDEN, Ranker, squash
-from thawrec.models.training import torch_device, train
 
 LISTS_PER_STEP = 128
 MOST_PASSES, FEWEST_STEPS = 12, 100  # a few lists would be learnt by heart
+RATE, FINAL_RATE, DECAY = 0.02, 0.02, 0.1  # AdamW's; the rate falls in a line to this share of its start
 
 
 class Lists(NamedTuple):
@@ -20,35 +21,43 @@ class Lists(NamedTuple):
     gains: Array  # the strength of a held-out like, 0 for none, and -1 for padding
 
 
-def train_ranker(lists: Lists, steps: int, options: FitOptions) -> Ranker:
+def gradients(weights: list[Array], inputs: Array, gains: Array) -> list[Array]:
+    """Of the lists' mean softmax loss, in which a list weighs as the root of its gains."""
+    linear, hidden, bias, output = weights
+    rows = inputs.reshape(-1, FEATURE_COUNT)
+    units = rows @ hidden
+    units += bias
+    np.maximum(units, 0, out=units)
+    scores = np.where(gains < 0, -np.inf, (rows @ linear + units @ output).reshape(gains.shape))
+    chances, gains = np.exp(scores - scores.max(axis=1, keepdims=True)), np.maximum(gains, 0)
+    totals = gains.sum(axis=1, keepdims=True)
+    errors = ((chances * (totals / chances.sum(axis=1, keepdims=True)) - gains) / np.sqrt(totals) / len(gains)).ravel()
+    passed = (units > 0) * errors[:, None]
+    return [errors @ rows, rows.T @ passed * output, np.ones_like(errors) @ passed * output, errors @ units]
+
+
+def train_ranker(lists: Lists, steps: int, seed: int) -> Ranker:
     steps = min(steps, max(FEWEST_STEPS, MOST_PASSES * len(lists.gains) // LISTS_PER_STEP))
-    sample = slice(None, None, -(-len(lists.gains) // 2000))
+    sample = slice(None, None, -(-len(lists.gains) // 1000))
     rows = lists.features[sample][lists.gains[sample] >= 0].astype(np.float64)
     centre, spread = rows.mean(axis=0).astype(np.float32), rows.std(axis=0)
     # A feature that never varied gets no say: its weights would be untrained when it does.
     scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0).astype(np.float32)
-    with torch_device(options) as device:
-        inputs = torch.as_tensor(squash.py_func((lists.features - centre) * scale), device=device)
-        gains = torch.as_tensor(lists.gains, device=device)
-        padding, gains = (gains < 0) * -1e4, gains.clamp(min=0)
-        gains = gains * gains.sum(1, keepdim=True).rsqrt()
-        layer, output = torch.nn.Linear(FEATURE_COUNT, HIDDEN).to(device), torch.nn.Linear(HIDDEN, 1).to(device)
-        linear = torch.zeros(FEATURE_COUNT, device=device, requires_grad=True)
+    inputs, random = squash.py_func((lists.features - centre) * scale), np.random.default_rng(seed)
 
-        def loss(batch: torch.Tensor) -> torch.Tensor:
-            features = inputs[batch]
-            scores = features @ linear + layer(features).relu() @ output.weight[0] + padding[batch]
-            return -(scores.log_softmax(1) * gains[batch]).sum(1).mean()
-
-        weights = [linear, layer.weight, layer.bias, output.weight]
-        batches = torch.randint(len(inputs), (steps, LISTS_PER_STEP)).to(device)
-        train(
-            batches,
-            loss,
-            [torch.optim.AdamW(weights, 0.02, weight_decay=0.1, fused=True)],
-            steps,
-            "Training the ranker",
-            0.02,
+    shapes = ((FEATURE_COUNT, HIDDEN), HIDDEN, HIDDEN)
+    weights = [
+        np.zeros(FEATURE_COUNT, np.float32),
+        *(random.uniform(-0.19, 0.19, s).astype(np.float32) for s in shapes),
+    ]
+    means, squares = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
+    for step, batch in enumerate(random.integers(len(inputs), size=(steps, LISTS_PER_STEP)), 1):
+        rate, slopes = (
+            RATE * (1 + (FINAL_RATE - 1) * step / steps),
+            gradients(weights, inputs[batch], lists.gains[batch]),
         )
-        trained = (linear, layer.weight.T, layer.bias, output.weight[0])
-        return Ranker(centre, scale, *(weight.detach().cpu().numpy().copy() for weight in trained))
+        for weight, mean, square, slope in zip(weights, means, squares, slopes, strict=True):
+            mean += 0.1 * (slope - mean)
+            square += 0.001 * (slope**2 - square)
+            weight -= rate * (DECAY * weight + mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8))
+    return Ranker(centre, scale, *weights)

@@ -10,7 +10,7 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.models.thaw import loops
-from thawrec.models.thaw.loops import EDGE, dot, fixed_point, top
+from thawrec.models.thaw.loops import EDGE, dot, fixed_point, prefetch, top
 from thawrec.models.thaw.neighbours import Sparse
 
 INCOMING, OUTGOING = 1, 2
@@ -68,6 +68,25 @@ def _solve(gram: Array, ridge: float, target: Array) -> Array:
 
 
 @kernel
+def _cosines(vectors: Array, chosen: Array) -> Array:
+    """Among the `chosen` rows, two by two, so that each number that is loaded serves twice."""
+    cosines, last = np.empty((len(chosen), len(chosen)), np.float32), len(chosen) - 1
+    for a in range(0, len(chosen), 2):
+        for c in range(0, a + 1, 2):
+            b, d = min(a + 1, last), min(c + 1, last)
+            at_a, at_b, at_c, at_d = chosen[a], chosen[b], chosen[c], chosen[d]
+            ac = ad = bc = bd = np.float32(0)
+            for column in range(vectors.shape[1]):
+                ac += vectors[at_a, column] * vectors[at_c, column]
+                ad += vectors[at_a, column] * vectors[at_d, column]
+                bc += vectors[at_b, column] * vectors[at_c, column]
+                bd += vectors[at_b, column] * vectors[at_d, column]
+            cosines[a, c], cosines[a, d], cosines[b, c], cosines[b, d] = ac, ad, bc, bd
+            cosines[c, a], cosines[d, a], cosines[c, b], cosines[d, b] = ac, ad, bc, bd
+    return cosines
+
+
+@kernel
 def _text_gram(anchors: Side, chosen: Array, word_share: float, word_rows: Array) -> Array:
     """The text kernel among `chosen`. `word_rows` is scratch space: zeros, one per word."""
     size, words = len(chosen), anchors.words
@@ -77,15 +96,13 @@ def _text_gram(anchors: Side, chosen: Array, word_share: float, word_rows: Array
             if word_rows[words.columns[entry]] == 0:
                 distinct += 1
                 word_rows[words.columns[entry]] = distinct
-    by_word, gram = np.zeros((distinct + 1, size), np.float32), np.zeros((size, size), np.float32)
+    by_word, gram = np.zeros((distinct + 1, size), np.float32), _cosines(anchors.text, chosen)
     for a, anchor in enumerate(chosen):
         for entry in range(words.starts[anchor], words.starts[anchor + 1]):
             by_word[word_rows[words.columns[entry]], a] = words.values[entry]
     for a, anchor in enumerate(chosen):
-        for b in range(a + 1):
-            cosine = dot(anchors.text, anchor, anchors.text, chosen[b])
-            gram[a, b] = gram[b, a] = (1 - word_share) * cosine * cosine * cosine
-    for a, anchor in enumerate(chosen):
+        for b in range(size):
+            gram[a, b] *= np.float32(1 - word_share) * gram[a, b] * gram[a, b]
         for entry in range(words.starts[anchor], words.starts[anchor + 1]):
             row, weight = word_rows[words.columns[entry]], np.float32(word_share) * words.values[entry]
             for b in range(size):
@@ -99,13 +116,17 @@ def _text_gram(anchors: Side, chosen: Array, word_share: float, word_rows: Array
 @kernel
 def _add_together(gram: Array, text_weight: float, together: Sparse, chosen: Array, places: Array) -> None:
     """Turn the text kernel among `chosen` into the `both` kernel. `places` is scratch space: zeros, one per item."""
-    size = len(chosen)
+    size, (starts, columns, values) = len(chosen), together
     found = np.zeros((size, size + 1), np.float32)  # column 0 takes the anchors that were not chosen
     for a, anchor in enumerate(chosen):
         places[anchor] = a + 1
     for a, anchor in enumerate(chosen):
-        for entry in range(together.starts[anchor], together.starts[anchor + 1]):
-            found[a, places[together.columns[entry]]] = together.values[entry]
+        start, stop = np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])
+        ahead = np.uint64(starts[chosen[min(a + 1, size - 1)]]) - start
+        for entry in range(start, stop):
+            prefetch(columns, entry + ahead)
+            prefetch(values, entry + ahead)
+            found[a, np.uint32(places[np.uint32(columns[entry])])] = values[entry]
     for a, anchor in enumerate(chosen):
         places[anchor] = 0
         for b in range(size):

@@ -30,12 +30,6 @@ class _Batch(NamedTuple):
     negatives: Array
 
 
-def latest(likes: Events) -> Events:
-    """Each user's latest MOST_HISTORY likes."""
-    ends = np.searchsorted(likes.user, likes.user, side="right")
-    return likes[ends - np.arange(len(likes)) <= MOST_HISTORY]
-
-
 def _untrained(texts: Texts, width: int, trust: float, seed: int) -> Tower:
     random, frozen_width = np.random.default_rng(seed), texts.frozen.shape[1]
     words = random.normal(0, 0.03, (texts.words.shape[1], width))
@@ -118,7 +112,7 @@ def train_tower(
     trust: float = 1.0,
 ) -> Tower:
     """Train for `settings.epochs`, from scratch or on from `start`. `trust` scales the encoder's part."""
-    likes = latest(likes)
+    likes = likes.latest(MOST_HISTORY)
     likes = likes[np.bincount(likes.user)[likes.user] > 1]  # a lone like has nothing to be predicted from
     users = len(np.unique(likes.user))
     steps = min(STEPS_PER_EPOCH, -(-users // FEWEST_USERS_PER_STEP))

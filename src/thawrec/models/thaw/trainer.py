@@ -1,9 +1,10 @@
 """Fitting `thaw`: tower and graph on a hold-out, the ranker on what they make of it, then both again on everything."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from thawrec.arrays import prefixed
 from thawrec.config import FitOptions
@@ -15,10 +16,10 @@ from thawrec.models.thaw.graph import link_anchors
 from thawrec.models.thaw.holdout import Holdout
 from thawrec.models.thaw.ranker import Ranker
 from thawrec.models.thaw.ranker_training import Lists, train_ranker
+from thawrec.models.thaw.request import MOST_HISTORY
 from thawrec.models.thaw.scorer import Thaw
 from thawrec.models.thaw.settings import ThawSettings
 from thawrec.models.thaw.tower import Tower
-from thawrec.models.thaw.tower_training import latest, train_tower
 
 SHORTLIST = 100
 FEWEST_LIKES = 1000  # below this, a tower or a ranker would learn mostly noise
@@ -26,46 +27,51 @@ FEWEST_LISTS = 200
 WORD_SHARE = 0.3  # of the text kernel, beside the tower
 
 
+# Blocks of items already share the cores, and the ranker's products are too small to gain from more.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def fit_thaw(dataset: Dataset, items: Items, settings: ThawSettings, options: FitOptions) -> Thaw:
-    likes, texts = dataset.likes, items.corpus.at_fit
-    learns = len(likes) >= FEWEST_LIKES
-    ranker, tower = Ranker.fixed(), None
-    # An encoder that can't read the catalogue would only let the tower learn items by heart.
-    trust = items.corpus.trust if learns and settings.epochs else 1.0
-    if learns and settings.ranker_steps:
+    fit, likes = _Fit(items, dataset.ordered, settings, options), dataset.likes
+    ranker, tower, epochs = Ranker.fixed(), None, settings.epochs * (len(likes) >= FEWEST_LIKES)
+    if len(likes) >= FEWEST_LIKES and settings.ranker_steps:
         holdout = Holdout(dataset, items.activity.half_life, options.seed)
         kept = likes[holdout.kept]
-        tower = train_tower(kept, texts, settings, options, None, trust) if settings.epochs else None
-        lists = _lists(_assemble(kept, dataset.ordered, items, tower, ranker, settings, options), holdout)
+        tower = fit.tower(kept, epochs, None)
+        lists = _lists(fit.scorer(kept, tower, ranker), holdout)
         if len(lists.gains) >= FEWEST_LISTS:
-            ranker = train_ranker(lists, settings.ranker_steps, options)
+            ranker = train_ranker(lists, settings.ranker_steps, options.seed)
         del lists
-    if learns and settings.epochs:
-        epochs = -(-settings.epochs // 3) if tower else settings.epochs
-        tower = train_tower(likes, texts, msgspec.structs.replace(settings, epochs=epochs), options, tower, trust)
-    return _assemble(likes, dataset.ordered, items, tower, ranker, settings, options)
+        epochs = -(-epochs // 3)  # the tower goes on from where it is
+    return fit.scorer(likes, fit.tower(likes, epochs, tower), ranker)
 
 
-def _assemble(
-    likes: Events,
-    ordered: bool,
-    items: Items,
-    tower: Tower | None,
-    ranker: Ranker,
-    settings: ThawSettings,
-    options: FitOptions,
-) -> Thaw:
-    texts, threads = items.corpus.at_fit, options.threads
-    text, word_share = (tower.embed(texts), WORD_SHARE) if tower else (None, items.corpus.word_share)
-    described = Anchors.describe(latest(likes), texts, text, word_share, threads)
-    anchors = Anchors(described, texts, tower.vectors if tower else texts.frozen, items.domain, settings)
-    fitted = prefixed("anchors", described) | prefixed("graph", link_anchors(anchors, threads))
-    fitted |= prefixed("ranker", ranker._asdict()) | {"ordered": np.array([ordered])}
-    if tower:
-        fitted |= prefixed("tower", {name: tower.arrays[name] for name in ("words", "frozen", "vectors")})
-    scorer = Thaw(items, settings, fitted, {})
-    scorer.graph.link(scorer.graph.unanchored(), items.domain, items.corpus, threads)
-    return scorer
+@dataclass
+class _Fit:
+    items: Items
+    ordered: bool
+    settings: ThawSettings
+    options: FitOptions
+
+    def tower(self, likes: Events, epochs: int, start: Tower | None) -> Tower | None:
+        if not epochs:
+            return None
+        from thawrec.models.thaw.tower_training import train_tower
+
+        corpus, settings = self.items.corpus, msgspec.structs.replace(self.settings, epochs=epochs)
+        # An encoder that can't read the catalogue would only let the tower learn items by heart.
+        return train_tower(likes, corpus.at_fit, settings, self.options, start, corpus.trust)
+
+    def scorer(self, likes: Events, tower: Tower | None, ranker: Ranker) -> Thaw:
+        items, texts, threads = self.items, self.items.corpus.at_fit, self.options.threads
+        text, word_share = (tower.embed(texts), WORD_SHARE) if tower else (None, items.corpus.word_share)
+        described = Anchors.describe(likes.latest(MOST_HISTORY), texts, text, word_share, threads)
+        anchors = Anchors(described, texts, tower.vectors if tower else texts.frozen, items.domain, self.settings)
+        fitted = prefixed("anchors", described) | prefixed("graph", link_anchors(anchors, threads))
+        fitted |= prefixed("ranker", ranker._asdict()) | {"ordered": np.array([self.ordered])}
+        if tower:
+            fitted |= prefixed("tower", {name: tower.arrays[name] for name in ("words", "frozen", "vectors")})
+        scorer = Thaw(items, self.settings, fitted, {})
+        scorer.graph.link(scorer.graph.unanchored(), items.domain, items.corpus, threads)
+        return scorer
 
 
 def _lists(scorer: Thaw, holdout: Holdout) -> Lists:
