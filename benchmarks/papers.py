@@ -5,10 +5,11 @@
 TER runs on the tasks whose candidates are new items, and TMH on the others. Options go to `thawrec.evaluate`.
 """
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
+
+from tasks import Task
 
 import thawrec
 from thawrec.config import read_assignments
@@ -38,14 +39,6 @@ TMH_TABLES = [
 ]
 
 
-def task_files(folder: Path) -> tuple[dict[str, Any], dict[str, Path], dict[str, list[Path]]]:
-    """A task's description, and its interactions and items by domain."""
-    task = json.loads((folder / "task.json").read_text())
-    items = {domain: [folder / f"{domain}.items.parquet"] for domain in task["text"]}
-    items[task["target"]] += folder.glob("new_items.parquet")
-    return task, {domain: folder / f"{domain}.interactions.parquet" for domain in items}, items
-
-
 def markdown(result: Evaluation, columns: dict[str, tuple[str, str]]) -> str:
     values = {row[:3]: row[3] for row in result.to_polars().select("model", "slice", "metric", "value").iter_rows()}
     lines = [["Model", *columns], ["---"] * (1 + len(columns))]
@@ -56,14 +49,14 @@ def markdown(result: Evaluation, columns: dict[str, tuple[str, str]]) -> str:
 
 
 def report(folder: Path, given: dict[str, Any]) -> None:
-    task, interactions, items = task_files(folder)
-    options = {"text": task["text"], "target": task["target"], "measure_transfer": False, "examples": 0}
-    if task["candidates"] == "new":
+    task = Task(folder)
+    options = {"text": task.text, "target": task.target, "measure_transfer": False, "examples": 0}
+    if task.new_only:
         options, tables = options | {"models": TER, "new_only": True}, TER_TABLES
     else:
         options, tables = options | {"models": TMH, "sampled": 99, "k": [5, 10, 20], "auc_pairs": 0}, TMH_TABLES
-    test = {task["target"]: folder / "test.parquet"}
-    result = thawrec.evaluate(interactions, items, test=test, on_step=_progress, **options | given)
+    test = {task.target: task.test}
+    result = thawrec.evaluate(task.interactions, task.all_items, test=test, on_step=_progress, **options | given)
     print(folder.name, *(markdown(result, columns) for columns in tables), "", sep="\n\n", flush=True)
 
 

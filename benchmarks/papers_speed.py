@@ -10,13 +10,12 @@ ranked among 99 sampled items. Reading the data and encoding its text are timed 
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from papers import task_files
 from papers_plain import PlainTer, PlainTmh
+from tasks import Task
 from threadpoolctl import threadpool_limits
 
 from thawrec.arrays import Array
@@ -38,17 +37,17 @@ from thawrec.text.encoders import named_encoder
 VALIDATION_LIKES, CHECKS = 2000, 5
 
 
-class Task:
+class Trial:
     def __init__(self, folder: str) -> None:
-        task, interactions, items = task_files(Path(folder))
+        task = Task(folder)
         whole, random = (
-            index(read_tables(interactions, items, DataOptions(text=task["text"]))),
+            index(read_tables(task.interactions, task.all_items, DataOptions(text=task.text))),
             np.random.default_rng(0),
         )
-        events, self.options = whole.events, FitOptions(target=task["target"], threads=1, device="cpu")
-        self.in_target = whole.item_domain == whole.domains.index(task["target"])
+        events, self.options = whole.events, FitOptions(target=task.target, threads=1, device="cpu")
+        self.in_target = whole.item_domain == whole.domains.index(task.target)
         self.candidates, rows = np.flatnonzero(self.in_target), np.flatnonzero(self.in_target[events.item])
-        if task["candidates"] == "new":
+        if task.new_only:
             self.candidates = random.permutation(np.unique(events.item[rows]))[::5]
             held = np.flatnonzero(np.isin(events.item, self.candidates))
         else:
@@ -84,7 +83,7 @@ def plain_scores(plain: torch.nn.Module, users: Array, items: Array) -> Array:
     return torch.cat([plain(*part) for part in parts]).numpy()
 
 
-def train_plain(plain: Any, task: Task, seconds: float) -> tuple[float, float, float]:
+def train_plain(plain: Any, task: Trial, seconds: float) -> tuple[float, float, float]:
     """Its best validation score, and the seconds and epochs until then."""
     optimiser, (users, items) = (
         torch.optim.Adam(plain.parameters(), plain.rate),
@@ -106,7 +105,7 @@ def train_plain(plain: Any, task: Task, seconds: float) -> tuple[float, float, f
                     return max(checks)
 
 
-def race(name: str, plain: torch.nn.Module, task: Task, seconds: float, ladder: list[dict[str, int]]) -> Scorer:
+def race(name: str, plain: torch.nn.Module, task: Trial, seconds: float, ladder: list[dict[str, int]]) -> Scorer:
     goal, plain_seconds, epochs = train_plain(plain, task, seconds)
     print(f"{name}: plain reaches nDCG@10 {goal:.3f} in {plain_seconds:.1f} s ({epochs:.1f} epochs)")
     scorer = named_scorer(name)
@@ -119,14 +118,14 @@ def race(name: str, plain: torch.nn.Module, task: Task, seconds: float, ladder: 
     return model
 
 
-def ter(task: Task, seconds: float) -> None:
+def ter(task: Trial, seconds: float) -> None:
     corpus = task.items.corpus
     words = Sequences.of(*corpus.vocabulary.sequences(task.dataset.items[TEXT]), 300).padded()
     plain = PlainTer(task.histories.size, *tensors(*words, corpus.at_fit.frozen, task.likes.item))
     race("ter", plain, task, seconds, [{"epochs": epochs} for epochs in (1, 2, 3, 5, 8, 13, 20)])
 
 
-def tmh(task: Task, seconds: float) -> None:
+def tmh(task: Trial, seconds: float) -> None:
     texts, histories = task.dataset.items[TEXT], task.histories
     words = Sequences.of(*top_words(texts.filter(task.in_target), 8000).sequences(texts), 100).padded()
     sources = Sequences(histories.items, histories.starts).where(~task.in_target[histories.items]).padded()
@@ -144,7 +143,7 @@ def tmh(task: Task, seconds: float) -> None:
 
 def main(new_items: str, cross_domain: str, seconds: str = "50") -> None:
     torch.manual_seed(0)
-    for run, task in ((ter, Task(new_items)), (tmh, Task(cross_domain))):
+    for run, task in ((ter, Trial(new_items)), (tmh, Trial(cross_domain))):
         torch.set_num_threads(1)
         with threadpool_limits(1):
             run(task, float(seconds))

@@ -6,14 +6,13 @@ Fits the task's target domain with these options. The item columns for filters, 
 are generated. Text is encoded before the clock starts. Times are medians, on one thread.
 """
 
-import json
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
+from tasks import Task
 
 import thawrec
 from thawrec.config import read_assignments
@@ -124,14 +123,13 @@ def changes(rec, items, text, words):
 
 
 def main(task, assignments):
-    spec = json.loads((task / "task.json").read_text())
-    domain, random = spec["target"], np.random.default_rng(0)
-    items, text = pl.read_parquet(task / f"{domain}.items.parquet"), spec["text"][domain]
+    domain, random = task.target, np.random.default_rng(0)
+    items, text = pl.read_parquet(task.items[domain]), task.text[domain]
     items = items.with_columns(
         price=random.integers(100, size=len(items)), author=random.integers(1000, size=len(items))
     )
     options = {"threads": 1} | read_assignments(assignments)
-    rec = thawrec.fit(task / f"{domain}.interactions.parquet", items, text=text, **options)
+    rec = thawrec.fit(task.interactions[domain], items, text=text, **options)
     if encoder := named_encoder(options.get("encoder", "minilm"), 1):
         rec.state.items.corpus.encoder = Remembering(encoder)
     words = items[text[0]].drop_nulls()[0]
@@ -144,4 +142,4 @@ def main(task, assignments):
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(Task(sys.argv[1]), sys.argv[2:])

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.models.thaw.features import FEATURE_COUNT
+from thawrec.models.thaw.features import ANCHOR, FEATURE_COUNT, NEARBY, WEIGHTS
 from thawrec.models.thaw.ranker import HIDDEN, Ranker, squash
 
 LISTS_PER_STEP = 128
 MOST_PASSES, FEWEST_STEPS = 12, 100  # a few lists would be learnt by heart
-RATE, FINAL_RATE, DECAY = 0.02, 0.02, 0.1  # AdamW's; the rate falls in a line to this share of its start
+RATE, FINAL_RATE, DECAY = 0.02, 0.02, 0.3  # AdamW's; the rate falls in a line to this share of its start
+BLUR = 0.5
 
 
 class Lists(NamedTuple):
@@ -52,10 +53,10 @@ def train_ranker(lists: Lists, steps: int, seed: int) -> Ranker:
     ]
     means, squares = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
     for step, batch in enumerate(random.integers(len(inputs), size=(steps, LISTS_PER_STEP)), 1):
-        rate, slopes = (
-            RATE * (1 + (FINAL_RATE - 1) * step / steps),
-            gradients(weights, inputs[batch], lists.gains[batch]),
-        )
+        seen, new = inputs[batch], lists.features[batch, :, ANCHOR] == 0
+        for feature in (NEARBY, WEIGHTS):  # exact, they would let it recognise the few new items that were hits
+            seen[new, feature] += BLUR * random.standard_normal(new.sum(), np.float32)
+        rate, slopes = RATE * (1 + (FINAL_RATE - 1) * step / steps), gradients(weights, seen, lists.gains[batch])
         for weight, mean, square, slope in zip(weights, means, squares, slopes, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope**2 - square)
