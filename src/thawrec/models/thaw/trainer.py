@@ -20,11 +20,11 @@ from thawrec.models.thaw.request import MOST_HISTORY
 from thawrec.models.thaw.scorer import Thaw
 from thawrec.models.thaw.settings import ThawSettings
 from thawrec.models.thaw.tower import Tower
+from thawrec.text.blend import SHARES
 
 SHORTLIST = 100
 FEWEST_LIKES = 1000  # below this, a tower or a ranker would learn mostly noise
 FEWEST_LISTS = 200
-WORD_SHARE = 0.3  # of the text kernel, beside the tower
 
 
 # Blocks of items already share the cores, and the ranker's products are too small to gain from more.
@@ -62,7 +62,9 @@ class _Fit:
 
     def scorer(self, likes: Events, tower: Tower | None, ranker: Ranker) -> Thaw:
         items, texts, threads = self.items, self.items.corpus.at_fit, self.options.threads
-        text, word_share = (tower.embed(texts), WORD_SHARE) if tower else (None, items.corpus.word_share)
+        text, word_share = None, items.corpus.word_share
+        if tower:  # it has learnt from the words too, so they need less of their own share
+            text, word_share = tower.embed(texts), (word_share + SHARES[0]) / 2
         described = Anchors.describe(likes.latest(MOST_HISTORY), texts, text, word_share, threads)
         anchors = Anchors(described, texts, tower.vectors if tower else texts.frozen, items.domain, self.settings)
         fitted = prefixed("anchors", described) | prefixed("graph", link_anchors(anchors, threads))
