@@ -4,10 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from thawrec.progress import track
 
+S = TypeVar("S")
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -40,3 +42,10 @@ def _pooled(work: Callable[[T], R], parts: Iterable[T], threads: int) -> Iterato
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def map_parts(
+    work: Callable[[S, T], R], shared: S, parts: list[T], threads: int | None, description: str = ""
+) -> Iterator[R]:
+    """As `map_threads`, for steps that may also run on other machines: `work` and `shared` can be pickled."""
+    return map_threads(partial(work, shared), parts, threads, description)
