@@ -17,8 +17,6 @@ from thawrec.text.corpus import Corpus
 if TYPE_CHECKING:
     import polars as pl
 
-REASONS_TRIED = 10
-
 
 class Query(NamedTuple):
     """One person's history, from oldest to newest, with each item once."""
@@ -135,24 +133,11 @@ class Scorer(ABC):
         """The items that the same people like, and a score for each."""
         raise InputError("This model doesn't learn which items go together; ask for similarity by text.")
 
-    def reasons(self, query: Query, item: int) -> Array:
-        """How much each event of the history adds to the item's score: what the score loses without it.
+    def reasons(self, query: Query, items: Array) -> Array:
+        """How much each event of the history adds to each item's score: float32, a row per item and a column per event.
 
-        Each costs a request, so in a long history only the likeliest are tried, and the rest get 0.
+        A row must not depend on the other `items`. By default it is what the score loses without the event.
         """
+        from thawrec.models.losses import losses
 
-        def scores(starts: Array, events: Array) -> Array:
-            nobody = np.full(len(starts) - 1, -1, np.int32)
-            queries = Queries(starts, query.items[events], query.weights[events], query.times[events], nobody)
-            return self.score(queries, np.full((len(nobody), 1), item, np.int32))[:, 0]
-
-        everything = tried = np.arange(len(query.items))
-        if len(everything) > REASONS_TRIED:
-            alone = scores(np.arange(len(everything) + 1), everything)
-            alone[-2:] = np.inf  # the latest events count for more than they show alone
-            tried = np.argpartition(alone, -REASONS_TRIED)[-REASONS_TRIED:]
-        kept = everything != np.append(tried, -1)[:, None]  # the last row keeps every event
-        without = scores(offsets(kept.sum(axis=1)), np.nonzero(kept)[1])
-        losses = np.zeros(len(everything), np.float32)
-        losses[tried] = without[-1] - without[:-1]
-        return losses
+        return losses(self, query, items)

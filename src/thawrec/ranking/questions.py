@@ -1,65 +1,27 @@
 """The half of a Recommender that reads."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array
-from thawrec.data.ids import as_id, has_own_users, plain_user, user_key
-from thawrec.data.reading import read_users
+from thawrec.data.ids import as_id
 from thawrec.data.tables import TEXT
 from thawrec.errors import InputError
-from thawrec.parallel import blocks, map_threads
 from thawrec.ranking import related
 from thawrec.ranking.audience import audience
+from thawrec.ranking.batches import recommended_blocks
 from thawrec.ranking.likeness import Profile
-from thawrec.ranking.lists import DEPTH, bases, recommended, scored
+from thawrec.ranking.lists import bases, recommended, scored
 from thawrec.ranking.people import People, id_in, known, person
 from thawrec.ranking.reasons import because, reasons
 from thawrec.ranking.request import ListOptions, prepare, whole
 from thawrec.ranking.results import BASES, POPULARITY, Explanation, Lists, Recommendations
-from thawrec.state.catalogue import as_list
+from thawrec.ranking.users import as_asked, everyone, stored_user, user_ids
 from thawrec.state.state import State
 from thawrec.text.corpus import Texts
-
-CANDIDATES_PER_BLOCK = 2**15  # users times shortlist: enough to hide Python's costs, few enough to stay in cache
-_Block = tuple[Sequence[str], Lists, list[str] | None]
-
-
-def stored_user(state: State, user: Any, domain: Any) -> str:
-    """The id under which the model keeps `user`. They differ only where domains have separate users."""
-    name, options = as_id(user), state.recipe.data
-    if not options.separate_users or plain_user(name, options) != name:
-        return name
-    domain = domain if isinstance(domain, str) else state.recipe.options.target
-    return user_key(name, state.recipe.domains[0] if len(state.recipe.domains) == 1 else domain, options)
-
-
-def user_ids(state: State, users: Any) -> list[str]:
-    """One user, a collection of them, or a table's user column."""
-    if not (isinstance(users, PathLike) or hasattr(users, "columns")):
-        users = as_list(users)
-        if not (users and isinstance(users[0], Mapping)):
-            return list(map(as_id, users))
-    return read_users(users, state.recipe.data)
-
-
-def _as_asked(state: State, users: list[str], domain: Any) -> list[str]:
-    """Undoes `stored_user` for the users of `domain`."""
-    options = state.recipe.data
-    if not options.separate_users:
-        return users
-    return [plain_user(user, options) if user.startswith(f"{domain}/") else user for user in users]
-
-
-def _everyone(state: State, domain: Any) -> Array:
-    """By number. A domain with its own users has only those."""
-    users = state.histories.users.series
-    own = isinstance(domain, str) and has_own_users(domain, state.recipe.data)
-    return (users.str.starts_with(f"{domain}/") if own else users.is_not_null()).arg_true().to_numpy().astype(np.int32)
 
 
 def _person(state: State, user: Any, history: Any, domain: Any, now: int) -> tuple[str | None, People, list[str]]:
@@ -117,44 +79,18 @@ class Questions:
     ) -> Recommendations:
         """A list for each of `users`, or for every user. Each is the one that `recommend` gives."""
         state = self.state
-        names, lists, why = zip(*self._blocks(state, users, threads, options), strict=True)
+        names, lists, why = zip(*recommended_blocks(state, users, threads, options), strict=True)
         lines = [line for part in why for line in part] if options.get("explain") else None
-        everyone = [name for part in names for name in part]
-        return Recommendations(state.catalogue, everyone, Lists.joined(lists), options.get("offset", 0), (), lines)
+        listed = [name for part in names for name in part]
+        return Recommendations(state.catalogue, listed, Lists.joined(lists), options.get("offset", 0), (), lines)
 
     def recommend_batches(
         self, users: Any = None, *, threads: int | None = None, **options: Unpack[ListOptions]
     ) -> Iterator[Recommendations]:
         """`recommend_many` a few hundred users at a time, so that the lists never have to fit in memory."""
         state = self.state
-        for names, lists, why in self._blocks(state, users, threads, options):
+        for names, lists, why in recommended_blocks(state, users, threads, options):
             yield Recommendations(state.catalogue, names, lists, options.get("offset", 0), (), why)
-
-    def _blocks(self, state: State, users: Any, threads: int | None, options: ListOptions) -> Iterator[_Block]:
-        domain, separate = options.get("domain"), state.recipe.data.separate_users
-        with state.gate:
-            prepared = {state.revision: prepare(state, options)}
-            request = prepared[state.revision]
-            state.catalogue.ids.names  # noqa: B018 (made under the gate, since results read it outside)
-            if users is None:
-                keys = state.histories.users.series.gather(_everyone(state, domain)).to_list()
-                names = _as_asked(state, keys, domain)
-            else:
-                names = user_ids(state, users)
-                keys = [stored_user(state, name, domain) for name in names] if separate else names
-
-        def work(part: slice) -> _Block:
-            with state.gate:  # a block at a time, so that a long job doesn't hold writers up
-                own = prepared.get(state.revision) or prepare(state, options)
-                people = known(state, keys[part])
-                lists = recommended(state, people, own)
-                why = because(state, people.batch().queries, lists) if options.get("explain") else None
-                return names[part], lists, why
-
-        size = max(1, CANDIDATES_PER_BLOCK // (2 * max(DEPTH, min(request.offset + request.k, request.view.size))))
-        parts = blocks(len(names), size) or [slice(0)]
-        threads = state.recipe.options.threads if threads is None else whole("threads", threads, 1)
-        return map_threads(work, parts, threads, "Recommending" if len(parts) > 100 else "")
 
     def rank(
         self,
@@ -235,12 +171,12 @@ class Questions:
                 raise InputError("No word of this text occurs in the catalogue, so nothing tells who would want it.")
             domain = catalogue.key(row)[0] if row >= 0 else domain
             if users is None:
-                among = _everyone(state, domain)
+                among = everyone(state, domain)
             else:
                 keys = [stored_user(state, user, domain) for user in user_ids(state, users)]
                 among = np.unique(known(state, keys).numbers)
             people, lists = audience(state, profile, row, k, among)
-            names = _as_asked(state, state.histories.users.names[people.numbers].tolist(), domain)
+            names = as_asked(state, state.histories.users.names[people.numbers].tolist(), domain)
             why = because(state, people.batch().queries, lists) if explain else None
             return Recommendations(catalogue, names, lists, np.arange(len(names))[:, None], (), why)
 

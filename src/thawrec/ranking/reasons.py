@@ -23,7 +23,8 @@ _FILLER = re.compile(
 def reasons(state: State, query: Query, row: int, most: int) -> list[Reason]:
     catalogue, corpus = state.catalogue, state.items.corpus
     item = int(catalogue.unit[row])
-    weights = np.where((query.weights > 0) & (query.items != item), state.scorer.reasons(query, item), -np.inf)
+    shares = state.scorer.reasons(query, np.array([item], np.int32))[0]
+    weights = np.where((query.weights > 0) & (query.items != item), shares, -np.inf)
     own, spelling = dict(zip(*(part.tolist() for part in words_of(corpus, item)), strict=True)), corpus.vocabulary.words
     found: list[Reason] = []
     for place, event in enumerate(np.argsort(-weights, kind="stable")[:most].tolist()):
