@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEERS := .venv-peers
 # On Linux the plain torch wheel brings several GB of CUDA; see docs/install.md for the CPU index.
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint programs
+.PHONY: demo test lint bench programs
 
 demo: .venv/.base
 	$(BIN)/thawrec demo
@@ -15,6 +16,10 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# make bench TASK="FOLDER ..." OPTIONS="--short --systems fast,lightfm"; OPTIONS=--help lists them.
+bench: .venv/.base $(PEERS)/.installed
+	$(BIN)/python benchmarks/compare.py $(TASK) $(OPTIONS)
 
 # A few tests drive a real browser and a real database. Where these can't be installed, those tests skip.
 programs:
@@ -29,4 +34,12 @@ programs:
 
 .venv/.dev: .venv/.base
 	$(BIN)/pip install --quiet $(TORCH) -e ".[dev]"
+	touch $@
+
+# RecTools brings its own build of implicit under another name. The one to measure is implicit's own.
+$(PEERS)/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet -r $<
+	$(PEERS)/bin/pip uninstall --quiet --yes pm-implicit
+	$(PEERS)/bin/pip install --quiet --force-reinstall --no-deps $$(grep ^implicit $<)
 	touch $@

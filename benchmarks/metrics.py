@@ -2,9 +2,9 @@
 
     python benchmarks/metrics.py RECTOOLS_PYTHON [USERS]
 
-RECTOOLS_PYTHON is the interpreter of an environment with rectools. Each side runs in a process of its own,
-and is timed from loaded tables to six mean metrics. thawrec gets ids as text, as `evaluate --lists` reads them;
-RecTools gets integers, with which it is fastest.
+RECTOOLS_PYTHON is the interpreter of an environment with rectools, such as the .venv-peers/bin/python of `make bench`.
+Each side runs in a process of its own, and is timed from loaded tables to six mean metrics. thawrec gets ids as text,
+as `evaluate --lists` reads them; RecTools gets integers, with which it is fastest.
 """
 
 import json
@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from memory import peak_gigabytes
 
 K, ITEMS, LIKES = 20, 50_000, 5
 
@@ -87,12 +88,6 @@ def theirs(folder: Path) -> tuple[list[float], dict[str, float]]:
     started = clocks()
     values = metrics.calc_metrics(wanted, lists, test)
     return (clocks() - started).tolist(), {f"{name}@{K}": float(value) for name, value in values.items()}
-
-
-def peak_gigabytes() -> float:
-    """Of this program alone; `getrusage` would count what the parent held when it started this one."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) * 1024 / 1e9
 
 
 def main(peer: str, users: str = "1000000") -> None:

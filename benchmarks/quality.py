@@ -1,38 +1,34 @@
 """nDCG@10 and Recall@20 on each task's test file, after fitting and then adding its new items.
 
-python benchmarks/quality.py TASK_FOLDER ... [NAME=VALUE ...]
+    python benchmarks/quality.py TASK_FOLDER ... [seeds=N] [NAME=VALUE ...]
+
+With seeds=N, a figure is the mean of N fits with consecutive seeds. The other names are options of `fit`.
 """
 
 import sys
+from statistics import fmean, geometric_mean
 
-import polars as pl
 from tasks import Task
 
 from thawrec.config import read_assignments
 
-PAIR = ["user", "item"]
+
+def show(name: str, ndcg: float, recall: float, note: str = "") -> None:
+    print(f"{name:22}nDCG@10 {ndcg:.4f}  Recall@20 {recall:.4f}{note}", flush=True)
 
 
-def measure(task: Task, options: dict) -> str:
-    rec, test = task.fit(**options), pl.read_parquet(task.test)
-    for path in task.new_items:
-        rec.add_items(path, task.target)
-    excluded = [pl.read_parquet(path) for path in task.folder.glob("exclude.parquet")]
-    request = {"domain": task.target, "new_only": task.new_only, "k": 200 if excluded else 20}
-    lists = rec.recommend_many(test["user"].unique(), **request).to_polars()
-    for pairs in excluded:
-        lists = lists.join(pairs, on=PAIR, how="anti").with_columns(pl.col("rank").rank("ordinal").over("user"))
-    rank, place = pl.col("rank"), pl.int_range(1, pl.len() + 1)
-    gain, ideal = ((1 / (ranks + 1).log(2)).filter(ranks <= 10).sum() for ranks in (rank, place))
-    users = (
-        test.join(lists, on=PAIR, how="left")
-        .group_by("user")
-        .agg(ndcg=gain / ideal, recall=(rank <= 20).sum() / pl.len())
-    )
-    return f"nDCG@10 {users['ndcg'].mean():.4f}  Recall@20 {users['recall'].mean():.4f}"
+def measure(task: Task, seeds: range, options: dict) -> tuple[float, float]:
+    scores = [task.score(task.lists(task.fit_and_add(**options, seed=seed))) for seed in seeds]
+    ndcg, recall = ([score[metric] for score in scores] for metric in ("ndcg@10", "recall@20"))
+    spread = f"  (nDCG@10 from {min(ndcg):.4f} to {max(ndcg):.4f})" if len(seeds) > 1 else ""
+    show(task.folder.name, fmean(ndcg), fmean(recall), spread)
+    return fmean(ndcg), fmean(recall)
 
 
 if __name__ == "__main__":
     given = read_assignments(argument for argument in sys.argv[1:] if "=" in argument)
-    for folder in [argument for argument in sys.argv[1:] if "=" not in argument] or sys.exit(__doc__):
-        print(f"{Task(folder).folder.name:22}{measure(Task(folder), given)}", flush=True)
+    folders = [argument for argument in sys.argv[1:] if "=" not in argument] or sys.exit(__doc__)
+    first, count = int(given.pop("seed", 0)), int(given.pop("seeds", 1))
+    means = [measure(Task(folder), range(first, first + count), given) for folder in folders]
+    if len(means) > 1:
+        show("geometric mean", *(geometric_mean(column) if all(column) else 0 for column in zip(*means, strict=True)))
