@@ -1,5 +1,6 @@
 """The same two tables, saved in many ways, give the same events and items."""
 
+import bz2
 import csv
 import gzip
 import io
@@ -105,6 +106,7 @@ WAYS = {
     "trailing separator": lambda rows: text([rows[0], *([*row, ""] for row in rows[1:])]),
     "index column": lambda rows: pd.DataFrame(records(rows)).to_csv(),
     "gzip": lambda rows: gzip.compress(text(rows).encode()),
+    "bzip2, fastest": lambda rows: bz2.compress(text(rows).encode(), 1),
     "xz": lambda rows: lzma.compress(text(rows).encode()),
     "json": lambda rows: json.dumps(records(rows), indent=2),
     "json in an object": lambda rows: json.dumps({"count": 3, "data": records(rows)}),
@@ -189,6 +191,11 @@ def test_short_western_files_are_not_taken_for_another_script(title, write, cata
     tables = catalogue(write(f"item,title\na,{title}\nb,red maps\n".encode("cp1252")))
     assert tables.items["title"][0] == title
     assert any("Windows-1252" in note for note in tables.notes)
+
+
+@pytest.mark.parametrize("title", ["floracraft styrofoam猫", "_#0$z$Z0", "b€ñ½ü"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(title, write, catalogue):
+    assert catalogue(write(f"item,title\na,{title}\n")).items["title"][0] == title
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,11 @@ def test_columns_of_a_csv_get_their_types(catalogue, write):
     ]
 
 
+@pytest.mark.parametrize("cell", ["R&B;Soul", "R&B|Soul", "R&amp;B|Soul", "R&amp;B; Soul", "R&amp;B, Soul"])
+def test_an_ampersand_does_not_hide_a_lists_separator(cell, catalogue):
+    assert catalogue([{"item": "a", "genres": cell}]).items["genres"].to_list() == [["R&B", "Soul"]]
+
+
 def test_tomorrows_file_gets_the_same_types_and_names(catalogue, write, add):
     fitted = catalogue(write(CSV))
     later = add(fitted, items=write("SKU;In Stock;GENRE;zip;size;price\nc;1;Crime;99999;40;1.250\n"))

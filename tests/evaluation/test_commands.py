@@ -1,5 +1,6 @@
 import json
 import tomllib
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -105,6 +106,14 @@ def test_tune_finds_a_planted_setting_without_looking_at_the_test(tmp_path):
     held = pl.col("time") * 10**9 >= split_of(EVENTS).test["time"][0]
     spoiled = EVENTS.with_columns(pl.when(held).then(pl.col("item").shuffle(seed=0)).otherwise("item"))
     assert thawrec.tune(spoiled, ITEMS, **options).trials == tuning.trials
+
+
+def test_the_tuned_file_keeps_options_that_were_given_as_python_values(tmp_path):
+    (further := tmp_path / "more.txt").write_text("\n".join(ITEMS["title"]))
+    given = {"text": ("title",), "seen": {"view": timedelta(hours=1)}, "h2": "paragraphs", "unlabelled": further}
+    thawrec.tune(EVENTS, ITEMS, trials=1, out=tmp_path / "tuned.toml", model="ter", epochs=1, **QUICK | given)
+    options = tomllib.loads((tmp_path / "tuned.toml").read_text())
+    assert [options[name] for name in given] == [["title"], {"view": "3600.000000s"}, "paragraphs", str(further)]
 
 
 def test_a_spent_budget_stops_after_the_defaults():

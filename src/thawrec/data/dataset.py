@@ -65,7 +65,8 @@ class Dataset:
 
     @cached_property
     def likes(self) -> Events:
-        return self.events[self.events.weight > 0]
+        liked = self.events.weight > 0
+        return self.events if liked.all() else self.events[liked]
 
     @cached_property
     def published(self) -> Array:

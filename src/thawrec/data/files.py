@@ -25,7 +25,7 @@ from thawrec.data.sql import read_sqlite, sqlite_tables
 from thawrec.data.table import MOST_NESTING, Part, Table, blank, stack
 from thawrec.errors import InputError
 
-_PACKERS = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_PACKERS = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Given more to choose from, charset-normalizer takes some Western files for Central European, Cyrillic or Japanese.
 _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -87,7 +87,7 @@ def _read(path: Path, selector: str, options: DataOptions, judge: Judge) -> Tabl
             return read_sqlite(path, selector or _choose(sqlite_tables(path), "table or query", path, judge))
         data = file.read()
     for magic, packer in _PACKERS.items():
-        if data.startswith(magic):
+        if re.match(magic, data):
             data = packer.decompress(data)
     if data.startswith(_WORKBOOKS):
         return _read_workbook(data, path, selector, options, judge)
@@ -97,7 +97,7 @@ def _read(path: Path, selector: str, options: DataOptions, judge: Judge) -> Tabl
         return Table.of(pl.read_parquet(data), Part(str(path), "Parquet"))
     if data.startswith(b"ARROW1"):
         return Table.of(pl.read_ipc(data), Part(str(path), "Arrow"))
-    data, encoding = _as_utf8(data, options.encoding)
+    data, encoding = as_utf8(data, options.encoding)
     if not re.search(rb"\S", data):
         raise InputError("it is empty.")
     if re.match(rb"\s*(\{|\[\s*[\[\]{])", data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes):
@@ -105,8 +105,11 @@ def _read(path: Path, selector: str, options: DataOptions, judge: Judge) -> Tabl
     return read_delimited(data, str(path), encoding, options, judge)
 
 
-def _as_utf8(data: bytes, given: str | None) -> tuple[bytes, str]:
-    """`given` is for files that are not UTF-8, so that one option serves a mix of files."""
+def as_utf8(data: bytes, given: str | None) -> tuple[bytes, str]:
+    """`given` is for files that are not UTF-8, so that one option serves a mix of files.
+
+    charset-normalizer sees only those: it takes some valid UTF-8 with symbols in it for Windows-1252 or UTF-16.
+    """
     try:
         if b"\0" not in data[:4] and (data.isascii() or data.decode()):
             return data.removeprefix(b"\xef\xbb\xbf"), "UTF-8"

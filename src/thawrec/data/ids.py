@@ -69,8 +69,6 @@ def as_ids(column: pl.Series, table: Table) -> pl.Series:
 
 def has_own_users(domain: str | None, options: DataOptions) -> bool:
     separate = options.separate_users
-    if isinstance(separate, str) and separate.lower() in ("true", "false"):
-        return separate.lower() == "true"
     return separate if isinstance(separate, bool) else domain in listed(separate)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from thawrec.data.names import TITLES, key
 from thawrec.data.numbers import MISSING, as_booleans, as_numbers, looks_numeric, unread
 from thawrec.data.options import DecimalMark, Kind
+from thawrec.data.prose import unescaped
 from thawrec.data.table import Table, as_text, blank
 
 _PRICE = re.compile(r"(price|cost|msrp)(usd|eur|gbp)?$")
@@ -111,9 +112,8 @@ def _split(text: str) -> list[str]:
                 return [str(element) for element in elements]
             except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
                 text = text[1:-1]
-    separator = next(
-        (separator for separator in "|;" if separator in text and "&" not in text[: text.find(";") + 1][-7:]), ","
-    )
+    text = unescaped(text)  # an entity's semicolon separates nothing
+    separator = next((separator for separator in "|;" if separator in text), ",")
     return [element.strip() for element in text.split(separator) if element.strip()]
 
 

@@ -1,5 +1,6 @@
 """How tables are read. docs/data.md explains each option."""
 
+import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -52,16 +53,21 @@ class DataOptions(Options, frozen=True, kw_only=True):
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
-        return super().pick(plain(values))
+        values = plain(values)
+        if (separate := str(values.get("separate_users")).lower()) in ("true", "false"):  # not a domain's name
+            values["separate_users"] = separate == "true"
+        return super().pick(values)
 
 
 def plain(option: Any) -> Any:
-    """Options as TOML would give them: without NumPy's numbers, pandas' indexes or timedeltas."""
+    """Options as TOML would give them: without NumPy's numbers, pandas' indexes, tuples, paths or timedeltas."""
     if isinstance(option, timedelta):
         return f"{option.total_seconds():f}s"
     if isinstance(option, Mapping):
         return {name: plain(value) for name, value in option.items()}
-    if isinstance(option, list):
+    if isinstance(option, os.PathLike):
+        return os.fspath(option)
+    if isinstance(option, list | tuple):
         return list(map(plain, option))
     return plain(option.tolist()) if hasattr(option, "tolist") else option
 

@@ -10,9 +10,12 @@ import polars as pl
 
 from thawrec.data.names import TITLES, key, spelled
 from thawrec.data.options import DataOptions, in_domain, listed
-from thawrec.data.tables import TEXT
+from thawrec.data.table import blank
+from thawrec.data.tables import TEXT, VECTOR
+from thawrec.parallel import blocks
 
 MOST_CHARACTERS = 100_000  # of an item's text; the rest adds nothing that a model could use
+ROWS_AT_ONCE = 50_000  # as Python strings, which take several times a column's memory
 # How the names of text columns end, in the order that they are joined: an encoder reads only the start of a long text.
 _ENDINGS = (
     TITLES,
@@ -31,6 +34,11 @@ _CONTROL = re.compile(r"\x1b\[[0-9;]*[a-zA-Z]|[\x00-\x08\x0e-\x1f\x7f\xad\ufeff]
 _EMPTY = frozenset(["nan", "NaN", "null", "NULL", "None", "n/a", "N/A", "#N/A", "\\N", "-"])
 
 
+def unescaped(text: str) -> str:
+    """With HTML's entities as characters. Only those that end in a semicolon count, so `print&copy` stays."""
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
 def clean(text: str) -> str:
     """Without HTML, control characters or runs of spaces."""
     for _ in range(2):  # feeds escape their HTML once more
@@ -38,7 +46,7 @@ def clean(text: str) -> str:
             text = _TAG.sub(" ", _INLINE.sub("", _HIDDEN.sub(" ", text)))
         if "&" not in text:
             break
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        text = unescaped(text)
     if not text.isprintable():
         text = _CONTROL.sub("", text)
     text = " ".join((text if text.isascii() else unicodedata.normalize("NFC", text)).split())
@@ -89,15 +97,21 @@ def text_names(text: Sequence[str] | None, columns: list[str]) -> list[str]:
 
 def with_text(items: pl.DataFrame, options: DataOptions) -> pl.DataFrame:
     """`items` with TEXT made from each domain's text columns; from its prose, if the fit had no text for it."""
-    texts = [""] * len(items)
-    domains = items["domain"].to_list()
-    present = dict.fromkeys(domains)
+    domains = items["domain"]
+    if len(present := set(domains)) == 1:
+        return items.with_columns(_texts(items, in_domain(options.text, present.pop())))
+    texts = blank(len(items), "", pl.String, TEXT)
     for domain in present:
-        rows = range(len(items)) if len(present) == 1 else [row for row, own in enumerate(domains) if own == domain]
-        part = items if len(present) == 1 else items[list(rows)]
-        text = in_domain(options.text, domain)
-        names = prose_columns(part) if text is None else text_names(text, part.columns)
-        columns = [clean_cells(part[column]) for name in names if (column := spelled(name, part.columns))]
-        for row, cells in zip(rows, zip(*columns, strict=True), strict=False):
-            texts[row] = ". ".join(filter(None, cells))[:MOST_CHARACTERS]
-    return items.with_columns(pl.Series(TEXT, texts, pl.String))
+        rows = (domains == domain).arg_true()
+        texts = texts.scatter(rows, _texts(items.drop(VECTOR, strict=False)[rows], in_domain(options.text, domain)))
+    return items.with_columns(texts)
+
+
+def _texts(items: pl.DataFrame, text: Sequence[str] | None) -> pl.Series:
+    names = prose_columns(items) if text is None else text_names(text, items.columns)
+    columns = [items[column] for name in names if (column := spelled(name, items.columns))]
+    texts = pl.Series(TEXT, [], pl.String)
+    for rows in blocks(len(items), ROWS_AT_ONCE):
+        cells = zip(*(clean_cells(column[rows]) for column in columns), strict=True)
+        texts.append(pl.Series([". ".join(filter(None, row))[:MOST_CHARACTERS] for row in cells], dtype=pl.String))
+    return texts if columns else blank(len(items), "", pl.String, TEXT)

@@ -196,8 +196,7 @@ def _check_options(options: DataOptions, domains: list[str], logs: Sorted, catal
         for domain in option if isinstance(option := getattr(options, name), dict) else []:
             if domain not in domains:
                 raise unknown(f"domain in the option {name}:", domain, domains)
-    separate = options.separate_users
-    for domain in [] if isinstance(separate, bool) or str(separate).lower() in ("true", "false") else listed(separate):
+    for domain in [] if isinstance(separate := options.separate_users, bool) else listed(separate):
         if domain not in domains:
             raise unknown("domain in the option separate_users:", domain, domains)
     if slashed := [domain for domain in domains if "/" in domain and has_own_users(domain, options)]:
@@ -227,14 +226,15 @@ def _check_events(found: pl.DataFrame, context: Context) -> None:
 
 def _check_items(found: pl.DataFrame, items: pl.DataFrame, context: Context) -> None:
     """Say how well the interactions and the item tables meet, and refuse where they never do."""
-    for (domain,), listed_items in items.group_by("domain", maintain_order=True):
+    facts = items.select("domain", "item", bare=pl.col(VECTOR).is_null() if VECTOR in items else pl.col(TEXT) == "")
+    for (domain,), listed_items in facts.group_by("domain", maintain_order=True):
         where = "" if domain == DEFAULT_DOMAIN else f" of {domain}"
-        ids = found["item"].filter(found["domain"] == domain)
-        strangers = ids.filter(~ids.is_in(listed_items["item"].implode()))
-        if len(ids) and len(strangers) == len(ids):
+        own = found["domain"] == domain
+        strangers = found["item"].filter(own & ~found["item"].is_in(listed_items["item"].implode()))
+        if 0 < len(strangers) == own.sum():
             raise InputError(
                 f"No item id in the interactions{where} is in the item table. "
-                f"The interactions have {samples(ids.head(1000).unique(maintain_order=True))} "
+                f"The interactions have {samples(strangers.head(1000).unique(maintain_order=True))} "
                 f"(column {context.option('item_column', domain)!r}), and the item table has "
                 f"{samples(listed_items['item'].head(6))} (column {context.option('id_column', domain)!r}). "
                 "If these are the wrong columns, set the options item_column and id_column."
@@ -245,8 +245,5 @@ def _check_items(found: pl.DataFrame, items: pl.DataFrame, context: Context) -> 
                 f"{len(strangers):,} interactions{where} name {len(distinct):,} items that the item table lacks, "
                 f"which are kept without text: {samples(distinct.head(4), 3)}."
             )
-        if VECTOR in items:
-            if lacking := listed_items[VECTOR].null_count():
-                context.notes.append(f"{lacking:,} items{where} have no vector.")
-        elif 0 < (lacking := int((listed_items[TEXT] == "").sum())) < len(listed_items):
-            context.notes.append(f"{lacking:,} items{where} have no text.")
+        if (lacking := int(listed_items["bare"].sum())) and (VECTOR in items or lacking < len(listed_items)):
+            context.notes.append(f"{lacking:,} items{where} have no {'vector' if VECTOR in items else 'text'}.")

@@ -32,8 +32,8 @@ def survey(tables: Tables) -> dict[str, list[str]]:
                 f"  {len(log):,} distinct pairs, {(log.weight > 0).sum():,} of them liked; "
                 f"density {100 * len(log) / len(lengths) / own.sum():.3g}%",
                 f"  items per user: median {np.median(lengths):g}, most {lengths.max():,} ({samples([busiest])}); "
-                f"{(lengths == 1).sum():,} users have one",
-                f"  {own.sum() - len(np.unique(log.item)):,} items have no interaction",
+                f"users with only one: {(lengths == 1).sum():,}",
+                f"  items without an interaction: {own.sum() - len(np.unique(log.item)):,}",
             ]
         if (bare := own & ~unknown & (items[TEXT] == "").to_numpy()).any():
             gaps.append(f"{domain}: {bare.sum():,} items without text: {_some(items, bare)}")

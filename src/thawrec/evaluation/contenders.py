@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thawrec.config import FitOptions, check_names, read_assignments, read_toml
+from thawrec.config import ClusterOptions, FitOptions, check_names, read_assignments, read_toml
 from thawrec.data.options import DataOptions, listed
 from thawrec.errors import InputError
 from thawrec.evaluation.options import EvaluationOptions
@@ -67,7 +67,7 @@ def contenders(models: Models | None, given: Mapping[str, Any]) -> list[Contende
     named |= {name: {"model": name} for name in BASELINES if name not in named}
     scorers = {name: scorer_class({**shared, **own}.get("model", FitOptions().model)) for name, own in named.items()}
     settings = {setting for scorer in scorers.values() for setting in scorer.Settings.__struct_fields__}
-    groups = FitOptions, DataOptions, LiveOptions, EvaluationOptions
+    groups = FitOptions, ClusterOptions, DataOptions, LiveOptions, EvaluationOptions
     check_names(shared, *groups, *(scorer.Settings for scorer in scorers.values()))
     found = []
     for name, own in named.items():

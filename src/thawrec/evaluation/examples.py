@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from thawrec.data.options import in_domain, listed
-from thawrec.data.reading import with_text
+from thawrec.data.prose import with_text
 from thawrec.data.table import stack
 from thawrec.data.tables import TEXT
 from thawrec.evaluation.requests import Requests

@@ -9,9 +9,8 @@ from thawrec.fitting import choose
 if TYPE_CHECKING:
     import optuna
 
-Space = Mapping[
-    str, tuple[float, float] | list[Any]
-]  # a range, searched on a log scale if it is above zero, or choices
+# Each setting has a range, searched on a log scale if it is above zero, or choices.
+Space = Mapping[str, tuple[float, float] | list[Any]]
 
 _TOWER: Space = {"epochs": (4, 24), "learning_rate": (0.002, 0.012), "temperature": (0.06, 0.25)}
 SPACES: dict[str, Space] = {

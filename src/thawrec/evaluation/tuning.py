@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
+from thawrec.data.options import plain
 from thawrec.data.tables import SECOND, TEXT
 from thawrec.data.times import as_duration
 from thawrec.errors import InputError, missing_extra
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     import optuna
 
 RANDOM_TRIALS = 6  # before the search starts to follow its results
-_OF_THE_MACHINE = ("threads", "device")
+_OF_THE_MACHINE = ("threads", "device", "ray")
 
 
 @dataclass(frozen=True)
@@ -160,8 +161,8 @@ def _search(
 def _as_toml(options: Mapping[str, Any]) -> str:
     """The options that a file can hold: not the user's own objects."""
     values = {
-        name: f"{value.total_seconds():f}s" if isinstance(value, timedelta) else value
-        for name, value in options.items()
-        if name not in _OF_THE_MACHINE and isinstance(value, str | int | float | list | dict | timedelta)
+        name: value
+        for name, value in plain(options).items()
+        if name not in _OF_THE_MACHINE and isinstance(value, str | int | float | list | dict)
     }
     return msgspec.toml.encode(values).decode()
