@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from thawrec.arrays import Array
 from thawrec.data.tables import REVIEW, Tables
@@ -17,8 +18,8 @@ from thawrec.models.tmh.scorer import Tmh
 from thawrec.parallel import blocks
 from thawrec.progress import note
 from thawrec.ranking.people import known, numbered, person
-from thawrec.ranking.questions import stored_user
 from thawrec.ranking.request import whole
+from thawrec.ranking.users import stored_user
 from thawrec.recommender import Recommender
 from thawrec.state.catalogue import as_list
 from thawrec.state.columns import KEY
@@ -146,7 +147,9 @@ def continue_training(model: Recommender, interactions: Any = None, domain: str 
             # Only a user with a number from the fit can be kept from their own review, or have it erased.
             reviews = added.filter(pl.col("user") < state.histories.users_at_fit) if REVIEW in added else None
         scorer = _scorer(state, Tmh, "Continued training")
-        trained = scorer.continued(histories, events["fresh"].to_numpy(), reviews, epochs, state.recipe.options)
+        options = state.recipe.options  # the machine of the fit may have had a GPU that this one lacks
+        options = replace(options, device="auto") if options.device == "cuda" else options
+        trained = scorer.continued(histories, events["fresh"].to_numpy(), reviews, epochs, options)
     model.replace_scorer(trained)
 
 

@@ -51,7 +51,7 @@ def test_paragraph_vectors_learn_those_words_from_unlabelled_text(tmp_path, file
     lines = [" ".join(f"t{n % TOPICS}{ending}" for ending in random.choice(endings, 8)) for n in range(600)]
     (tmp_path / file).write_text("\n".join(["summary", *lines]), "utf-16")
     data, settings = with_unknown_words(), QUICK["ter"] | {"h2": "paragraphs"}
-    assert auc(fitted(data, "ter", unlabelled=tmp_path / file, **settings), books(60, 120)) > 0.85
+    assert auc(fitted(data, "ter", unlabelled=str(tmp_path / file), **settings), books(60, 120)) > 0.85
     assert auc(fitted(data, "ter", **settings), books(60, 120)) < 0.7
 
 

@@ -13,6 +13,8 @@ import thawrec
 from thawrec import papers
 from thawrec.cli import app
 from thawrec.errors import InputError
+from thawrec.models import training
+from thawrec.models.ter.unlabelled import read_unlabelled
 from thawrec.models.tmh import fitting
 
 VARIANTS = {
@@ -279,3 +281,18 @@ def test_training_stops_and_goes_back_to_its_best_epoch(monkeypatch):
 def test_clear_errors(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("line", "encoding"), [("floracraft styrofoam猫", "utf-8"), ("Niño book", "cp1252")])
+def test_unlabelled_text_is_decoded_as_tables_are(line, encoding, tmp_path):
+    (tmp_path / "more.txt").write_text(f"red maps\n{line}\n", encoding)
+    assert read_unlabelled(str(tmp_path / "more.txt")).to_list() == ["red maps", line]
+
+
+def test_a_model_from_a_gpu_trains_on_without_one(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "has_gpu", lambda device: False)
+        model = fit(PUBLISHED_TMH, epochs=1, device="cuda")
+    before = model.score_matrix(["u0"], BOOKS)
+    papers.continue_training(model, epochs=1)
+    assert not np.allclose(model.score_matrix(["u0"], BOOKS), before)

@@ -7,7 +7,8 @@ from typing import TypeVar
 import torch
 
 from thawrec.config import FitOptions
-from thawrec.errors import InputError, ThawrecError
+from thawrec.device import has_gpu
+from thawrec.errors import ThawrecError
 from thawrec.parallel import thread_count
 from thawrec.progress import track
 
@@ -17,10 +18,7 @@ Batch = TypeVar("Batch")
 @contextmanager
 def torch_device(options: FitOptions) -> Iterator[torch.device]:
     """Seed torch and set its threads, and give the caller's own state back afterwards."""
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device=cuda, but PyTorch finds no GPU. Use device=auto or device=cpu.")
-    on_gpu = options.device != "cpu" and torch.cuda.is_available()
-    threads = torch.get_num_threads()
+    on_gpu, threads = has_gpu(options.device), torch.get_num_threads()
     torch.set_num_threads(thread_count(options.threads))
     try:
         with torch.random.fork_rng([torch.cuda.current_device()] if on_gpu else []), torch.enable_grad():

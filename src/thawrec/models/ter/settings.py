@@ -1,6 +1,5 @@
 """TER's options."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
@@ -37,8 +36,7 @@ class TerSettings(PaperSettings, frozen=True, kw_only=True):
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
-        plain = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in values.items()}
-        settings = super().pick(plain)
+        settings = super().pick(values)
         if settings.h2 == "paragraphs" and not settings.pretrained:
             raise InputError("h2=paragraphs needs pretrained=true: plain TER has no h2.")
         if settings.unlabelled is not None and settings.h2 != "paragraphs":

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import polars as pl
-from charset_normalizer import from_path
 
+from thawrec.data.files import as_utf8
 from thawrec.data.options import DataOptions
 from thawrec.data.prose import with_text
 from thawrec.data.sources import read_source
@@ -18,7 +18,10 @@ def read_unlabelled(source: str) -> pl.Series:
     if not path.exists():
         raise InputError("The option unlabelled names no file or folder that exists.")
     if path.suffix.lower() == ".txt":
-        lines = str(from_path(path).best() or "").splitlines()
+        try:
+            lines = as_utf8(path.read_bytes(), None)[0].decode().splitlines()
+        except InputError as error:
+            raise InputError(f"Can't read {path}: {error}") from None
         frames = [pl.DataFrame({"text": lines}, {"text": pl.String})]
     else:
         frames = [table.frame for table in read_source(path, "unlabelled", options, lambda names: 0)]

@@ -10,7 +10,7 @@ from thawrec.arrays import Array, Arrays, prefixed, under
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset
 from thawrec.data.tables import REVIEW, TEXT
-from thawrec.errors import InputError, unknown
+from thawrec.errors import InputError
 from thawrec.models.papers.sequences import Sequences
 from thawrec.models.papers.users import Users, as_queries
 from thawrec.models.scorer import Items, Queries
@@ -92,8 +92,6 @@ def continue_tmh(
 def _target(dataset: Dataset, settings: TmhSettings, options: FitOptions) -> int:
     """The target's number, or -1 if every domain is a target and the others are its sources."""
     if options.target is not None:
-        if options.target not in dataset.domains:
-            raise unknown("target domain", options.target, dataset.domains)
         return dataset.domains.index(options.target)
     if settings.published and len(dataset.domains) > 1:
         raise InputError(f"TMH as published ranks one domain. Set target to one of: {', '.join(dataset.domains)}.")
