@@ -14,13 +14,15 @@ import polars as pl
 
 from thawrec.data.names import samples
 from thawrec.data.options import in_domain, listed
-from thawrec.data.reading import read_additions, with_text
+from thawrec.data.prose import with_text
+from thawrec.data.reading import read_additions
 from thawrec.data.tables import EVENT_SCHEMA, SECOND, TEXT, VECTOR, Tables
 from thawrec.data.times import as_duration
 from thawrec.errors import InputError
 from thawrec.models.scorer import Scorer
 from thawrec.progress import note
-from thawrec.ranking.questions import Questions, stored_user, user_ids
+from thawrec.ranking.questions import Questions
+from thawrec.ranking.users import stored_user, user_ids
 from thawrec.state.changes import NO_EVENTS, NO_ITEMS, Change, Kind
 from thawrec.state.columns import keys_of
 from thawrec.state.state import State
@@ -188,8 +190,8 @@ class Recommender(Questions):
         state = self.state
         with state.gate:
             catalogue, histories = state.catalogue, state.histories
-            number = histories.numbers.get(stored_user(state, user, domain))
-            records = histories.base.pool[:0] if number is None else histories.of_user(number)
+            (number,) = histories.find([stored_user(state, user, domain)])
+            records = histories.base.pool[:0] if number < 0 else histories.of_user(number)
             keys = pl.DataFrame(
                 [catalogue.key(row) for row in catalogue.lead[records["item"]]], NO_ITEMS.schema, orient="row"
             )

@@ -18,8 +18,6 @@ from thawrec.data.table import Table
 from thawrec.data.tables import DEFAULT_DOMAIN, TEXT, VECTOR, Tables
 from thawrec.errors import InputError, unknown
 
-__all__ = ["read_additions", "read_tables", "read_users", "with_text"]
-
 _ITEM_ROLES = ("id", "published", "vector")
 _PER_DOMAIN = ("text", "decimal", "date_order", "time_unit", "min_rating")
 Sorted = dict[str, list[Table]]

@@ -3,9 +3,10 @@
 Each item has a *row* here. Scorers know *units*: a product with all its variants, or else the item alone.
 """
 
-from bisect import bisect
-from collections.abc import Callable, Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,11 @@ from thawrec.arrays import Array, Arrays
 from thawrec.data.ids import as_id
 from thawrec.errors import InputError, unknown
 from thawrec.state.columns import Columns
+from thawrec.state.growing import Growing
 from thawrec.state.ids import Ids
+
+_ARRAYS = ("domain", "unit", "order", "lead", "fresh")
+FEW = 8  # rows, up to which shifting the order in place is quicker than making it anew
 
 
 def as_list(references: Any) -> list[Any]:
@@ -34,12 +39,13 @@ class Catalogue:
         self.order = arrays["order"]  # the rows by (domain, id)
         self.lead = arrays["lead"]  # of each unit: the row whose text stands for it
         self.fresh = arrays["fresh"]  # of each unit: it had no events at fit time
+        self._growing = {name: Growing(arrays[name]) for name in _ARRAYS}
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def arrays(self) -> Arrays:
-        return {name: getattr(self, name) for name in ("domain", "unit", "order", "lead", "fresh")}
+        return {name: getattr(self, name) for name in _ARRAYS}
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, int]]:
@@ -47,11 +53,25 @@ class Catalogue:
         tables = (dict(zip(self.ids.names[rows], rows.tolist(), strict=True)) for rows in members)
         return dict(zip(self.domains, tables, strict=True))
 
+    def _tables(self, lookups: int) -> Mapping[str, Any]:
+        """For each domain, something whose `get` gives an id's row."""
+        if "_rows" in self.__dict__ or not self.ids.may_bisect(lookups):
+            return self._rows
+        return {domain: _Bisected(self, number) for number, domain in enumerate(self.domains)}
+
+    def warm_up(self) -> None:
+        self._rows, self.place, self.shares_ids, self.columns.names  # noqa: B018
+
+    def place_for(self, domain: int, item: str) -> int:
+        """Where in `order` an item is, or would be."""
+        names, domains = self.ids.names, self.domain.data
+        return bisect_left(self.order.data, (domain, item), key=lambda row: (domains[row], names[row]))
+
     @cached_property
     def place(self) -> Array:
         """Each row's place in `order`."""
         place = np.empty(len(self), np.int32)
-        place[self.order] = np.arange(len(self))
+        place[self.order] = np.arange(len(self), dtype=np.int32)
         return place
 
     @cached_property
@@ -69,8 +89,13 @@ class Catalogue:
 
     def rows(self, keys: Iterable[tuple[str, str]]) -> Array:
         """The row of each (domain, id), or -1."""
-        tables = self._rows
+        keys = list(keys)
+        tables = self._tables(len(keys))
         return np.array([tables[domain].get(item, -1) if domain in tables else -1 for domain, item in keys], np.int32)
+
+    def rows_in(self, domain: str, ids: Sequence[str]) -> Array:
+        """The row of each id in a known domain, or -1."""
+        return np.fromiter(map(self._tables(len(ids))[domain].get, ids, repeat(-1)), np.int32, len(ids))
 
     def matches(self, reference: Any) -> list[int]:
         """The rows that an id, a (domain, id) pair or a mapping with `item` and perhaps `domain` can mean."""
@@ -89,8 +114,9 @@ class Catalogue:
             reference = as_id(reference)
         if domain is not None:
             self.domain_number(domain)
-        tables = self._rows.values() if domain is None else [self._rows[domain]]
-        return [table[reference] for table in tables if reference in table]
+        tables = self._tables(1)
+        own = tables.values() if domain is None else [tables[domain]]
+        return [row for table in own if (row := table.get(reference, -1)) >= 0]
 
     def several(self, references: Any) -> list[Any]:
         """As `as_list`, but a lone (domain, id) pair, or a row of a result, is one item."""
@@ -119,21 +145,55 @@ class Catalogue:
 
     def extend(self, keys: pl.DataFrame) -> None:
         """Add rows for these new (domain, item) pairs, which are sorted."""
-        known, names = len(self), self.ids.names
+        known, ids = len(self), keys["item"].to_list()
         domain = np.array([self.domains.index(name) for name in keys["domain"]], np.int32)
-        pairs = list(zip(domain.tolist(), keys["item"], strict=True))
-        places = [bisect(self.order, pair, key=lambda row: (self.domain[row], names[row])) for pair in pairs]
-        for row, (number, item) in enumerate(pairs, known):
-            self._rows[self.domains[number]][item] = row
-        self.order = np.insert(self.order, places, np.arange(known, known + len(keys)))
-        self.domain = np.concatenate([self.domain, domain])
-        self.unit = np.concatenate([self.unit, np.full(len(keys), -1, np.int32)])
+        places = list(map(self.place_for, domain.tolist(), ids))
+        if self.__dict__.get("shares_ids") is False:
+            self.shares_ids = len(set(ids)) < len(ids) or any(self.rows_in(own, ids).max() >= 0 for own in self.domains)
+        if "_rows" in self.__dict__:
+            for row, (name, item) in enumerate(zip(keys["domain"], ids, strict=True), known):
+                self._rows[name][item] = row
+        self._insert(np.arange(known, known + len(keys)), places)
+        self._append(domain=domain, unit=np.full(len(keys), -1))
         self.ids.extend(keys["item"])
-        self.__dict__.pop("place", None)
-        self.__dict__.pop("shares_ids", None)
+
+    def _insert(self, rows: Array, places: list[int]) -> None:
+        """Put each of `rows` into `order`, before what is now at its place."""
+        if len(rows) > FEW:
+            self.order = np.insert(self.order, places, rows)
+            self._growing["order"] = Growing(self.order)
+            self.__dict__.pop("place", None)
+            self._growing.pop("place", None)
+            return
+        for row, place in zip(rows.tolist()[::-1], places[::-1], strict=True):
+            self._append(order=rows[:1])
+            self.order.data[place + 1 :] = self.order.data[place:-1]
+            self.order[place] = row
+        if "place" in self.__dict__:
+            for place in reversed(places):
+                self.place += self.place >= place
+            self._growing.setdefault("place", Growing(self.place))
+            self._append(place=places + np.arange(len(rows)))
+
+    def _append(self, **values: Array) -> None:
+        for name, more in values.items():
+            setattr(self, name, self._growing[name].append(more))
 
     def assign(self, rows: Array, units: Array, leads: Array) -> None:
         """Put `rows` into `units`. `leads` has a row for each new unit."""
         self.unit[rows] = units
-        self.lead = np.concatenate([self.lead, leads])
-        self.fresh = np.concatenate([self.fresh, np.ones(len(leads), bool)])
+        self._append(lead=leads, fresh=np.ones(len(leads), bool))
+
+
+class _Bisected:
+    """Stands in for the dict of one domain's rows by id."""
+
+    def __init__(self, catalogue: Catalogue, domain: int) -> None:
+        self._catalogue, self._domain = catalogue, domain
+
+    def get(self, item: Any, absent: int) -> int:
+        catalogue = self._catalogue
+        if not isinstance(item, str) or (place := catalogue.place_for(self._domain, item)) == len(catalogue):
+            return absent
+        row = int(catalogue.order[place])
+        return row if catalogue.domain[row] == self._domain and catalogue.ids.names[row] == item else absent

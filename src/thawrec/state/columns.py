@@ -12,7 +12,7 @@ from thawrec.data.numbers import as_booleans
 from thawrec.data.table import stack
 from thawrec.data.tables import PUBLISHED, TEXT, VECTOR
 from thawrec.errors import InputError, unknown
-from thawrec.state.ids import MOST_CHUNKS
+from thawrec.state.ids import tidied
 
 KEY = ["domain", "item"]
 LISTED = "_listed"  # true for an item that came in an item table, null for one that only events named
@@ -54,8 +54,8 @@ class Columns:
     """An update appends the item's whole row again, so that nothing is copied. `read` is called on first use."""
 
     def __init__(self, read: Callable[[], pl.DataFrame], count: int) -> None:
-        self._read, self._count = read, count
-        self._slots = np.arange(count)
+        self._read, self._count, self._settled = read, count, count
+        self._slots = np.arange(count, dtype=np.uint32)
 
     @cached_property
     def _frame(self) -> pl.DataFrame:
@@ -89,7 +89,7 @@ class Columns:
             frame = stack([self._frame, values.drop(VECTOR, strict=False)])
         except pl.exceptions.PolarsError as error:
             raise InputError(f"The item columns don't go with those of the model: {error}") from None
-        return frame.rechunk() if max(frame.n_chunks("all")) > MOST_CHUNKS else frame
+        return tidied(frame, self._settled)
 
     def put(self, rows: Array, extended: pl.DataFrame) -> None:
         """`rows`, which are known or come next in number, are now the last ones of `extended`."""
@@ -98,4 +98,5 @@ class Columns:
         self._slots[rows] = np.arange(len(extended) - len(rows), len(extended))
         self._frame = extended
         if len(extended) > 2 * self._count:
-            self._frame, self._slots = self.rows().rechunk(), np.arange(self._count)
+            self._frame, self._slots = self.rows().rechunk(), np.arange(self._count, dtype=np.uint32)
+            self._settled = self._count

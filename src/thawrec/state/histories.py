@@ -1,22 +1,22 @@
 """Who did what: each user's items from oldest to newest, with each item once."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from thawrec.arrays import Array, Arrays, Runs, offsets, spans
+from thawrec.arrays import Array, Arrays, Runs, offsets
 from thawrec.data.dataset import Dataset, Events, merge
-from thawrec.parallel import blocks
 from thawrec.state.ids import Ids
 
 RECORD = np.dtype(
     [("item", np.int32), ("weight", np.float32), ("time", np.int64), ("seen_until", np.int64)], align=True
 )
 NO_RECORDS = np.empty(0, RECORD)
-USERS_AT_ONCE = 2**14
 
 
 def as_records(item: Array, weight: ArrayLike, time: ArrayLike, seen_until: ArrayLike) -> Array:
@@ -32,10 +32,11 @@ def pair_keys(owners: Array, records: Array) -> Array:
 def merged(owners: Array, records: Array) -> tuple[Array, Array]:
     """One record per (owner, item), by owner and time, as a fit would make them. Equal times keep the given order."""
     ones = np.ones(len(records), np.int32)
-    columns = {name: records[name] for name in RECORD.names or ()}
+    items, numbers = np.unique(records["item"], return_inverse=True)  # `merge` keeps a table up to the highest item
+    columns = {name: records[name] for name in RECORD.names or ()} | {"item": numbers.astype(np.int32)}
     # In the fit's types, or the first write would compile the loop again while readers wait.
     events = merge(Events(user=owners.astype(np.int32), count=ones, goal=ones > 0, **columns))
-    return events.user, as_records(events.item, events.weight, events.time, events.seen_until)
+    return events.user, as_records(items[events.item], events.weight, events.time, events.seen_until)
 
 
 class Histories:
@@ -59,6 +60,25 @@ class Histories:
         numbers.pop(None, None)  # the gaps that forgotten users leave
         return numbers
 
+    @cached_property
+    def _by_id(self) -> tuple[memoryview, dict[str, int]]:
+        """What serves until `numbers` is made: the fit's users, whose ids are sorted, and the later ones by id."""
+        present = self.users.series.is_not_null().arg_true().to_numpy()
+        earlier, later = np.split(present, [np.searchsorted(present, self.users_at_fit)])
+        return earlier.data, dict(zip(self.users.names[later], later.tolist(), strict=True))
+
+    def _bisect(self, user: str | None) -> int:
+        (earlier, later), names = self._by_id, self.users.names
+        place = len(earlier) if user is None else bisect_left(earlier, user, key=names.__getitem__)
+        return earlier[place] if place < len(earlier) and names[earlier[place]] == user else later.get(user, -1)  # type: ignore[arg-type]
+
+    def find(self, users: Sequence[str | None]) -> list[int]:
+        """The number of each user, or -1."""
+        if "numbers" in self.__dict__ or not self.users.may_bisect(len(users)):
+            get = self.numbers.get
+            return [get(user, -1) for user in users]  # type: ignore[arg-type]
+        return list(map(self._bisect, users))
+
     def lengths(self, users: Array | slice) -> Array:
         return sum(np.diff(runs.bounds[: len(runs)][users])[:, 0] for runs in (self.base, self.late))  # type: ignore[return-value]
 
@@ -68,11 +88,13 @@ class Histories:
 
     def enrol(self, users: pl.Series) -> Array:
         """The number of each of `users`; those not known yet get the next ones."""
-        names, numbers = users.to_list(), self.numbers
-        new = [name for name in dict.fromkeys(names) if name not in numbers]
-        if new:
-            numbers.update(zip(new, range(len(self.users), len(self.users) + len(new)), strict=True))
-            self.users.extend(pl.Series(new, dtype=pl.String))
+        names = users.to_list()
+        numbers = dict(zip(names, self.find(names), strict=True))
+        if unknown := [name for name, number in numbers.items() if number < 0]:
+            new = dict(zip(unknown, range(len(self.users), len(self.users) + len(unknown)), strict=True))
+            (self.numbers if "numbers" in self.__dict__ else self._by_id[1]).update(new)
+            numbers |= new
+            self.users.extend(pl.Series(unknown, dtype=pl.String))
             for runs in (self.base, self.late):
                 runs.resize(len(self.users))
         return np.array([numbers[name] for name in names], np.int32)
@@ -100,16 +122,29 @@ class Histories:
     def erase(self, user: str) -> Array:
         """Drop a known user's id and records, and return the records."""
         number = self.numbers.pop(user)
+        self.__dict__.pop("_by_id", None)
         records = self.of_user(number).copy()
         self.users.erase(number)
         for runs in (self.base, self.late):
             runs.clear(np.array([number]))
         return records
 
-    def arrays(self) -> Arrays:
-        edges = offsets(self.lengths(slice(None)))
-        pool = np.empty(edges[-1], RECORD)
-        for part, runs in product(blocks(len(self.users), USERS_AT_ONCE), (self.base, self.late)):
-            records, lengths = runs.take(np.arange(part.start, part.stop))
-            pool[spans(edges[part], lengths)] = records
-        return {"records": pool.view(np.int64), "offsets": edges, "users_at_fit": np.array([self.users_at_fit])}
+    def arrays(self) -> dict[str, Any]:
+        """The records come in pieces, to be taken end to end: each stretch of unchanged users is one."""
+        count = len(self.users)
+        (starts, stops), (late_starts, late_stops) = self.base.bounds[:count].T, self.late.bounds[:count].T
+        users = np.flatnonzero((stops > starts) | (late_stops > late_starts))
+        is_late = stops[users] == starts[users]
+        first, last = (
+            np.where(is_late, late[users], base[users]) for late, base in ((late_starts, starts), (late_stops, stops))
+        )
+        apart = np.ones(len(users) + 1, bool)
+        apart[1:-1] = (first[1:] != last[:-1]) | (is_late[1:] != is_late[:-1])
+        pools = (self.base.pool, self.late.pool)
+        stretches = zip(is_late[apart[:-1]].tolist(), first[apart[:-1]].tolist(), last[apart[1:]].tolist(), strict=True)
+        pieces = [NO_RECORDS, *(pools[late][start:stop] for late, start, stop in stretches)]
+        return {
+            "records": [piece.view(np.int64) for piece in pieces],
+            "offsets": offsets(self.lengths(slice(None))),
+            "users_at_fit": np.array([self.users_at_fit]),
+        }

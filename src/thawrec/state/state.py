@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from thawrec.arrays import Array
+from thawrec.arrays import Array, grown
 from thawrec.data.dataset import strength
-from thawrec.data.reading import with_text
+from thawrec.data.prose import with_text
 from thawrec.data.table import stack
 from thawrec.data.tables import FOREVER, PUBLISHED, TEXT, VECTOR
 from thawrec.errors import InputError
@@ -22,6 +22,7 @@ from thawrec.state.clock import DAY, happening_at
 from thawrec.state.columns import KEY, LISTED, keys_of
 from thawrec.state.gate import Gate
 from thawrec.state.groups import Groups
+from thawrec.state.growing import Growing
 from thawrec.state.histories import Histories, as_records
 from thawrec.state.recipe import Recipe
 from thawrec.text.corpus import Texts
@@ -62,6 +63,7 @@ class State:
         self.gate, self.revision = Gate(), 0  # the count of changes
         self.cache: dict[Any, Any] = {}  # whatever readers derive from the catalogue; emptied when that changes
         self._groups = Groups(catalogue, recipe.live.group)
+        self._domains = Growing(self.items.domain[: len(self.items)])
         self._wall = recipe.live.clock == "wall"
 
     def now(self, stamp: int | None = None) -> int:
@@ -69,23 +71,31 @@ class State:
         latest = self.items.activity.now
         return max(latest, stamp or time.time_ns()) if self._wall else latest
 
+    def warm_up(self) -> None:
+        """Make now what a large model would make once enough requests have come."""
+        with self.gate:
+            self.catalogue.warm_up()
+            self.histories.numbers, self.items.activity.order  # noqa: B018
+
     @cached_property
-    def shown(self) -> Array:
-        """Which rows are neither hidden nor removed."""
+    def _shown(self) -> Array:
         shown, rows = np.ones(len(self.catalogue), bool), self.catalogue.rows(self.marks.hidden | self.marks.removed)
         shown[rows[rows >= 0]] = False
         return shown
 
+    @property
+    def shown(self) -> Array:
+        """Which rows are neither hidden nor removed."""
+        return self._shown[: len(self.catalogue)]
+
     def _show(self, items: pl.DataFrame) -> None:
         """Bring `shown`, and all that is derived from the catalogue, up to date for these items."""
         self.cache.clear()
-        if "shown" in self.__dict__:
+        if "_shown" in self.__dict__:
             keys, marks = keys_of(items), self.marks
-            rows, shown = self.catalogue.rows(keys), np.resize(self.shown, len(self.catalogue))
-            shown[rows[rows >= 0]] = np.array([key not in marks.hidden and key not in marks.removed for key in keys])[
-                rows >= 0
-            ]
-            self.shown = shown
+            rows, self._shown = self.catalogue.rows(keys), grown(self._shown, len(self.catalogue))
+            shown = np.array([key not in marks.hidden and key not in marks.removed for key in keys])
+            self._shown[rows[rows >= 0]] = shown[rows >= 0]
 
     def apply(self, change: Change, texts: Texts | None = None) -> None:
         """`texts`, if given, were embedded for this change on an equal state."""
@@ -122,8 +132,9 @@ class State:
         units = self._groups.place(values, rows)
         founding = np.flatnonzero(units >= len(catalogue.lead))
         founding = founding[np.unique(units[founding], return_index=True)[1]]
-        leading = np.concatenate([catalogue.lead, rows[founding]])[units] == rows
-        changed[founding] = True
+        leading = catalogue.lead.take(units, mode="clip") == rows
+        leading[units >= len(catalogue.lead)] = False
+        leading[founding] = changed[founding] = True
         retexted = np.flatnonzero(leading & changed)
         retexted = retexted[np.argsort(units[retexted])]
         return ItemPlan(values, rows, units, leading, retexted, catalogue.columns.extended(values))
@@ -183,7 +194,7 @@ class State:
             catalogue.extend(values.select(KEY).filter(new))
         catalogue.assign(plan.rows, plan.units, plan.rows[founding])
         catalogue.columns.put(plan.rows, plan.columns)
-        items.domain = np.concatenate([items.domain[: len(items)], catalogue.domain[plan.rows[founding]]])
+        items.domain = self._domains.append(catalogue.domain[plan.rows[founding]])
         born = np.full(len(values), FOREVER)
         if self.recipe.calendar:
             born[founding] = self._first_sight(values[founding], events, stamp)
@@ -244,7 +255,7 @@ class State:
         with self.gate.closed():
             self.revision += 1
             self.cache.clear()
-            self.__dict__.pop("shown", None)
+            self.__dict__.pop("_shown", None)
             self.marks.hidden |= marks.hidden
             self.marks.removed |= set(removed) - set(map(self.catalogue.key, relisted))
             for salt, times in forgets.forgotten.items():

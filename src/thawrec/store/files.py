@@ -3,16 +3,20 @@
 import json
 import os
 import zlib
+from collections.abc import Mapping
+from math import gcd
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
 
 from thawrec.arrays import Array, Arrays
 from thawrec.errors import ThawrecError
 
-CHECKED_BLOCKS, BLOCK = 32, 2**20
-_DTYPES = {"BOOL": "?"} | {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iuf" for size in (1, 2, 4, 8)}
+CHECKED_WHOLE, CHECKED_BLOCKS, BLOCK = 2**25, 32, 2**16
+CACHE_LINE = 64
+_CODES = {dtype: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in map(np.dtype, "bhiqBHIQefd")}
+_CODES[np.dtype(bool)] = "BOOL"
+_DTYPES = {code: np.dtype(dtype.str) for dtype, code in _CODES.items()}
 
 
 class StoreError(ThawrecError):
@@ -33,17 +37,30 @@ def mapped(path: Path) -> Array:
 
 def fingerprint(data: Array) -> str:
     """The size and a checksum: of everything up to 32 MB, and of evenly spread blocks beyond, to keep loading quick."""
-    step, checksum = max(BLOCK, -(-len(data) // CHECKED_BLOCKS)), 0
+    step, checksum = BLOCK if len(data) <= CHECKED_WHOLE else -(-len(data) // CHECKED_BLOCKS), 0
     for start in range(0, len(data), step):
         checksum = zlib.crc32(data[start : start + BLOCK].data, checksum)
     return f"{len(data)}:{checksum:08x}"
 
 
-def write_arrays(path: Path, arrays: Arrays) -> None:
-    path.touch()
-    mode = path.stat().st_mode  # safetensors ignores the umask, and a server often runs as another user
-    save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path)
-    path.chmod(mode)
+def write_arrays(path: Path, arrays: Mapping[str, Array | list[Array]]) -> None:
+    """Write a safetensors file. A list is one array, in pieces to be taken end to end.
+
+    The library's own writer needs each array whole, and ignores the umask.
+    """
+    pieces = {name: array if isinstance(array, list) else [np.asarray(array)] for name, array in arrays.items()}
+    sizes = {name: sum(piece.nbytes for piece in own) for name, own in pieces.items()}
+    header, end = {}, 0
+    # The format allows no gaps, so it is this order that starts each array on as round an address as its size is.
+    for name in sorted(pieces, key=lambda name: (-gcd(sizes[name], CACHE_LINE), name)):
+        first = pieces[name][0]
+        shape = (sum(map(len, pieces[name])), *first.shape[1:]) if first.ndim else ()
+        header[name] = {"dtype": _CODES[first.dtype], "shape": shape, "data_offsets": (end, end := end + sizes[name])}
+    text = json.dumps(header).encode()
+    text += b" " * (-(8 + len(text)) % CACHE_LINE)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.writelines(piece.ravel().data for name in header for piece in pieces[name])
 
 
 def arrays_in(data: Array) -> Arrays:
@@ -52,7 +69,7 @@ def arrays_in(data: Array) -> Arrays:
     arrays = {}
     for name, entry in json.loads(data[8:start].tobytes()).items():
         first, last = entry["data_offsets"]
-        dtype = np.dtype(_DTYPES[entry["dtype"]])
+        dtype = _DTYPES[entry["dtype"]]
         flat = data[start + first : start + last].view(dtype) if last > first else np.empty(0, dtype)
         arrays[name] = flat.reshape(entry["shape"])
     return arrays

@@ -1,6 +1,5 @@
 """A generation: the whole state of a model at one journal position, in a folder that never changes."""
 
-import io
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -8,19 +7,14 @@ from typing import Any
 
 import msgspec
 import polars as pl
-from safetensors import SafetensorError
 
-from thawrec.arrays import Array, prefixed, under
+from thawrec.arrays import Array
 from thawrec.errors import InputError
-from thawrec.models.activity import Activity
-from thawrec.models.scorer import Items
-from thawrec.state.catalogue import Catalogue
 from thawrec.state.changes import Marks
-from thawrec.state.histories import Histories
 from thawrec.state.recipe import Recipe, encoder_for, scorer_class
+from thawrec.state.snapshot import Snapshot
 from thawrec.state.state import State
 from thawrec.store.files import StoreError, arrays_in, damaged, fingerprint, mapped, sync, write_arrays
-from thawrec.text.corpus import Corpus
 from thawrec.text.encoders import Encoder
 
 FORMAT = 1
@@ -74,16 +68,11 @@ class Generation:
         if model is not None and not recipe.own_model and model != recipe.options.model:
             raise InputError(f"This model was fitted as {recipe.options.model!r}, so it can't be loaded as {model!r}.")
         scorer = scorer_class(model or recipe.options.model)
-        fitted, state = (arrays_in(self._open(manifest, name)) for name in (FITTED, STATE))
-        table, arrays = self._open(manifest, ITEMS), under("catalogue", state)
-        ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"]
-        catalogue = Catalogue(recipe.domains, ids, arrays, lambda: _table(table))
-        corpus = Corpus(under("corpus", fitted), under("corpus", state), encoder_for(recipe, encoder))
-        items = Items(catalogue.domain[catalogue.lead], corpus, Activity(under("activity", state)))
-        histories = Histories(_table(self._open(manifest, USERS))["user"], under("histories", state))
-        settings = scorer.Settings.pick(recipe.settings)
-        fit = scorer(items, settings, under("scorer", fitted), under("scorer", state))
-        return State(recipe, fit, catalogue, histories, self.marks(manifest))
+        fitted, changing, table, users = (self._open(manifest, name) for name in (FITTED, STATE, ITEMS, USERS))
+        ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"].rechunk()
+        names = pl.read_parquet(users.tobytes())["user"].rechunk()
+        snapshot = Snapshot(recipe, arrays_in(fitted), arrays_in(changing), table, ids, names, self.marks(manifest))
+        return snapshot.state(scorer, encoder_for(recipe, encoder))
 
     def write(self, state: State, position: int, includes: dict[str, int], previous: "Generation | None") -> None:
         shutil.rmtree(self.path, ignore_errors=True)  # left by a save that was killed
@@ -97,20 +86,17 @@ class Generation:
                 sync(path)
         except BaseException as error:
             shutil.rmtree(self.path, ignore_errors=True)
-            if isinstance(error, OSError | SafetensorError | pl.exceptions.PolarsError):
+            if isinstance(error, OSError | pl.exceptions.PolarsError):
                 raise StoreError(f"Can't write the model to {self.path.parent}: {error}") from None
             raise
 
     def _write_files(self, state: State, previous: "Generation | None") -> None:
-        items = state.items
+        snapshot = Snapshot.of(state)
         if not (previous and self._link_fitted(state, previous)):
-            fitted = prefixed("corpus", items.corpus.fitted) | prefixed("scorer", state.scorer.fitted)
-            write_arrays(self.path / FITTED, fitted)
-        changing = prefixed("corpus", items.corpus.added()) | prefixed("scorer", state.scorer.added_arrays())
-        changing |= prefixed("catalogue", state.catalogue.arrays()) | prefixed("histories", state.histories.arrays())
-        write_arrays(self.path / STATE, changing | prefixed("activity", items.activity.arrays()))
-        state.catalogue.columns.rows().write_parquet(self.path / ITEMS)
-        state.histories.users.series.to_frame("user").write_parquet(self.path / USERS)
+            write_arrays(self.path / FITTED, snapshot.fitted)
+        write_arrays(self.path / STATE, snapshot.changing)
+        (self.path / ITEMS).write_bytes(snapshot.table.data)
+        snapshot.users.to_frame("user").write_parquet(self.path / USERS)
         (self.path / MARKS).write_bytes(msgspec.json.encode(state.marks, order="sorted"))
 
     def _link_fitted(self, state: State, previous: "Generation") -> bool:
@@ -120,7 +106,3 @@ class Generation:
                 (self.path / FITTED).hardlink_to(previous.path / FITTED)
                 return True
         return False
-
-
-def _table(data: Array) -> pl.DataFrame:
-    return pl.read_parquet(io.BytesIO(data.data))

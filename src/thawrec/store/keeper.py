@@ -49,6 +49,7 @@ class Keeper:
         self._pending: list[Change] = []
         self._tick: bytes | None = None
         self._lock = threading.RLock()
+        self._checkpointing = False  # then `state` is current, and nobody else can write
 
     @classmethod
     def open(cls, folder: Path, model: Any, encoder: Encoder | None, live: bool) -> "Keeper":
@@ -59,13 +60,16 @@ class Keeper:
 
     @property
     def stale(self) -> bool:
-        return self.folder is not None and self._read_tick() != self._tick
+        return self.folder is not None and not self._checkpointing and self._read_tick() != self._tick
 
     def refresh(self) -> bool:
-        if not self.stale:
-            return False
-        with self._lock:
-            return self.stale and self._catch_up()
+        while self.stale:
+            if self._lock.acquire(timeout=0.005):  # its holder may go on to a long checkpoint
+                try:
+                    return self.stale and self._catch_up()
+                finally:
+                    self._lock.release()
+        return False
 
     def _read_tick(self) -> bytes:
         try:
@@ -213,7 +217,11 @@ class Keeper:
         head, start = journal.head, time.perf_counter()
         includes = self._includes | {head.journal: head.position}
         previous = _generation(folder, head.generation) if head.generation else None
-        _generation(folder, head.generation + 1).write(self.state, head.position, includes, previous)
+        self._checkpointing = True
+        try:
+            _generation(folder, head.generation + 1).write(self.state, head.position, includes, previous)
+        finally:
+            self._checkpointing = False
         head = head._replace(epoch=secrets.token_hex(8) if new_epoch else head.epoch, generation=head.generation + 1)
         journal.point(head._replace(checkpointed=head.position, debt=0, price=time.perf_counter() - start))
         journal.drop(min(head.position, time.time_ns() - keep))

@@ -1,0 +1,132 @@
+"""What keeps a large model quick, tried on small ones against the plain way."""
+
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+from core import shop
+from safetensors.numpy import load_file
+
+import thawrec
+from thawrec.data.dataset import Events
+from thawrec.data.tables import FOREVER
+from thawrec.models import activity as activities
+from thawrec.state import ids
+from thawrec.store import generation
+from thawrec.store.files import arrays_in, mapped, write_arrays
+
+ODD = ["", "0", "b", "b1\0", "bé", "b\uffff", "b\U0001f600", "f1", "zz"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shop.fit().save(tmp_path)
+    return tmp_path
+
+
+def test_bisection_finds_what_a_dict_would(folder, monkeypatch):
+    plain = thawrec.load(folder)
+    plain.forget_user("u7")
+    plain.add_interactions([{"user": "a late one", "item": "b2"}], domain="books")
+    plain.save(folder)
+    monkeypatch.setattr(ids.Ids, "may_bisect", lambda self, lookups: True)
+    large = thawrec.load(folder)
+    for model in (plain, large):
+        for names in (["bé"], ["0", "b\U0001f600", "b\uffff", "f1"], [f"n{number}" for number in range(20)]):
+            model.add_items([{"item": name, "title": "rocket"} for name in names], domain="books")
+            model.add_interactions([{"user": name, "item": name} for name in names], domain="books")
+            catalogue = model.state.catalogue
+            keys = [catalogue.key(row) for row in catalogue.order]
+            assert keys == sorted(keys) and catalogue.order[catalogue.place].tolist() == list(range(len(catalogue)))
+            assert catalogue.shares_ids == (names != ["bé"])
+    catalogue, histories = large.state.catalogue, large.state.histories
+    asked = [*ODD, "u7", "\ud800", *plain.users, *plain.item_table()["item"]]
+    assert histories.find([None, *asked]) == [plain.state.histories.numbers.get(user, -1) for user in [None, *asked]]
+    for domain in large.domains:
+        rows = {catalogue.key(row): row for row in range(len(catalogue))}
+        assert catalogue.rows_in(domain, asked).tolist() == [rows.get((domain, item), -1) for item in asked]
+    assert large.recommend_many() == plain.recommend_many()
+    assert "_rows" not in vars(catalogue) and "numbers" not in vars(histories)
+
+
+def test_the_popular_order_is_kept_without_sorting():
+    random, zeros = np.random.default_rng(0), np.zeros(50, np.float32)
+    arrays = {"likes": zeros, "trend": zeros, "born": np.zeros(50, int), "clock": np.array([0, 0, 100])}
+    activity, sorts = activities.Activity(arrays), 0
+    for time in range(400):
+        if time % 9 == 0:
+            activity.put(np.array([len(activity)]), np.array([FOREVER]))
+        items = random.integers(len(activity), size=3)
+        activity.record(items, random.choice([1, 1, -1], 3).astype(np.float32), np.full(3, time // 20 * 20))
+        sorts += activity._sorted is None
+        assert activity.order.tolist() == activities.Activity(activity.arrays()).order.tolist()
+        assert (np.diff(activity.popularity(activity.order)) <= 0).all()
+    assert sorts == 4  # once for each half-life
+
+
+@pytest.mark.parametrize("lifetime", [3, 30, 3000])
+def test_the_half_life_is_the_one_that_sums_from_scratch_would_choose(lifetime):
+    random = np.random.default_rng(lifetime)
+    item = random.integers(200, size=4000).astype(np.int32)
+    time = ((item * 5 + random.exponential(lifetime, len(item))) % 1000 * 1e12).astype(np.int64)
+    chosen = activities._best_half_life(Events(item, item, item, item, time, item, time), 200)
+    item, time = item[np.argsort(time)], np.sort(time) - time.min()
+
+    def fit(half_life):
+        for start, stop in pairwise(range(3600, 4001, 80)):
+            trend = np.bincount(item[:start], 0.5 ** ((time[start - 1] - time[:start]) / half_life), 200)
+            yield np.log(2 * trend[item[start:stop]] / trend.sum() + 1 / 200).sum()
+
+    assert chosen == int(max(activities.HALF_LIVES * time[-1], key=lambda half_life: sum(fit(half_life))))
+
+
+def test_arrays_are_written_uncopied_as_the_library_reads_them(tmp_path):
+    large, path = np.arange(2**21, dtype=np.float32).reshape(-1, 16), tmp_path / "arrays"
+    small = {code: np.arange(3).astype(code) for code in "?bBhHiIlLqefd"}
+    small |= {"none": np.empty((0, 3)), "lone": np.array(2), "turned": large[:5].T}
+    tracemalloc.start()
+    write_arrays(path, small | {"whole": large, "pieces": [large[:9], large[9:]]})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < large.nbytes / 10
+    for found in (load_file(path), own := arrays_in(mapped(path))):
+        for name, array in (small | {"whole": large, "pieces": large}).items():
+            np.testing.assert_array_equal(found[name], array, strict=True)
+    assert all(array.flags.aligned for array in own.values()) and own["whole"].ctypes.data % 64 == 0
+
+
+def test_readers_go_on_during_a_checkpoint(folder, monkeypatch):
+    model, begun, may_end = thawrec.load(folder, live=True), threading.Event(), threading.Event()
+    thawrec.load(folder, live=True).hide_items(["b0"])
+
+    def slowly(path, arrays):
+        begun.set()
+        assert may_end.wait(20)
+        write_arrays(path, arrays)
+
+    monkeypatch.setattr(generation, "write_arrays", slowly)
+    with ThreadPoolExecutor(1) as pool:
+        saved = pool.submit(model.compact)
+        assert begun.wait(20)
+        model.refresh()
+        assert model.recommend(allow=["b0", "b1"]).items == ["b1"]
+        may_end.set()
+        saved.result()
+
+
+def test_a_small_write_allocates_nothing_like_the_catalogue():
+    count = 200_000
+    names = "i" + pl.int_range(count, eager=True).cast(pl.String)
+    model = thawrec.fit(pl.DataFrame({"user": names, "item": names}), model="popular")
+    for number in range(3):  # the first ones make room
+        tracemalloc.start()
+        model.add_interactions([{"user": f"new{number}", "item": item} for item in ("i99999", f"new{number}")])
+        assert model.scorer.items.activity.order[0] == count - 1
+        assert model.state.shown[-1] and model.state.catalogue.place[-1] == count + number
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 2 * count  # one array of booleans, to shift the places
