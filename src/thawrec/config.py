@@ -50,6 +50,12 @@ class FitOptions(Options, frozen=True, kw_only=True):
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 
+class ClusterOptions(Options, frozen=True, kw_only=True):
+    """Where a fit runs. A saved model doesn't record it."""
+
+    ray: str | None = None
+
+
 def check_names(values: Iterable[str], *groups: type[Options]) -> None:
     valid = sorted({name for group in groups for name in group.__struct_fields__})
     for name in values:

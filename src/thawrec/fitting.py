@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from thawrec.config import FitOptions, Options, check_names
+from thawrec.config import ClusterOptions, FitOptions, Options, check_names
 from thawrec.data.dataset import Dataset, index
 from thawrec.data.options import DataOptions, plain
 from thawrec.data.reading import read_tables
@@ -19,6 +19,7 @@ from thawrec.data.times import as_duration
 from thawrec.errors import InputError, unknown
 from thawrec.models.activity import Activity
 from thawrec.models.scorer import Items, Scorer
+from thawrec.parallel import joined, sending
 from thawrec.progress import note
 from thawrec.recommender import Recommender
 from thawrec.state.catalogue import Catalogue
@@ -44,6 +45,7 @@ class Choices(NamedTuple):
     own_model: bool
     encoder: Encoder | None  # the user's own object
     encoder_named: bool
+    ray: str | None
 
 
 def choose(given: dict[str, Any]) -> Choices:
@@ -57,20 +59,21 @@ def choose(given: dict[str, Any]) -> Choices:
     values["encoder"] = own_encoder.name if own_encoder else str(encoder or "none")
     if not own_encoder and values["encoder"].lower() not in ("minilm", "none") and Path(values["encoder"]).is_dir():
         values["encoder"] = str(Path(values["encoder"]).resolve())  # the model may be loaded from anywhere
-    check_names(values, FitOptions, DataOptions, LiveOptions, scorer.Settings)
+    check_names(values, FitOptions, ClusterOptions, DataOptions, LiveOptions, scorer.Settings)
     options, live = FitOptions.pick(values), LiveOptions.pick(values)
     for duration in filter(None, (live.max_age, live.window)):
         as_duration(duration)
     settings = scorer.Settings.pick(scorer.presets.get(options.preset, {}) | values)
-    return Choices(options, live, settings, scorer, not isinstance(model, str), own_encoder, "encoder" in given)
+    own_model, ray = not isinstance(model, str), ClusterOptions.pick(values).ray
+    return Choices(options, live, settings, scorer, own_model, own_encoder, "encoder" in given, ray)
 
 
 def fit(interactions: Any, items: Any = None, **options: Any) -> Recommender:
     """Fit a model on a log of interactions and a table of items.
 
     Each is a path, a pandas, polars or Arrow table, a list of those, or a dict of those by domain. `options` are
-    `text`, `model`, `preset`, `target`, `encoder`, `seed`, `threads`, `device`, `group`, `max_age`, `window`, `clock`,
-    the options for reading tables, and the model's settings.
+    `text`, `model`, `preset`, `target`, `encoder`, `seed`, `threads`, `device`, `ray`, `group`, `max_age`, `window`,
+    `clock`, the options for reading tables, and the model's settings.
     """
     return _fit(interactions, items, options, Marks())
 
@@ -84,6 +87,11 @@ def fit_into(folder: Path, interactions: Any, items: Any, options: dict[str, Any
 
 def _fit(interactions: Any, items: Any, options: dict[str, Any], marks: Marks) -> Recommender:
     choices, read_at = choose(options), time.time_ns()
+    with joined(choices.ray), sending(choices.ray):
+        return _train(_read(interactions, items, options, marks), choices, read_at)
+
+
+def _read(interactions: Any, items: Any, options: dict[str, Any], marks: Marks) -> Tables:
     tables = read_tables(interactions, items, DataOptions.pick(options))
     for line in tables.notes:
         note(line)
@@ -92,49 +100,64 @@ def _fit(interactions: Any, items: Any, options: dict[str, Any], marks: Marks) -
         came_back = (pl.col("time") > when).fill_null(False) & tables.calendar
         tables = replace(tables, events=tables.events.filter(when.is_null() | came_back))
         note(f"Left out {len(gone):,} forgotten users. Delete them from your own log too.")
-    return train(tables, choices, read_at)
+    return tables
 
 
 def fit_tables(tables: Tables, **options: Any) -> Recommender:
     """`fit` for tables that are already read. Options for reading are ignored."""
-    return train(tables, choose(options), time.time_ns())
+    choices = choose(options)
+    with joined(choices.ray), sending(choices.ray):
+        return _train(tables, choices, time.time_ns())
 
 
-def train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
+def _train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
+    """Each large thing is let go as soon as it has served, so the caller should keep no name for `tables`."""
     if not len(tables.events):
         raise InputError("There are no interactions to fit on.")
-    options, live = choices.options, choices.live
+    live = choices.live
     if not tables.calendar and (live.max_age or live.window or live.clock == "wall"):
         raise InputError("max_age, window and clock=wall need calendar times, and these interactions have none.")
     tables, since = _windowed(without_future(tables, read_at), live.window)
+    if (vectors := tables.items.get_column(VECTOR, default=None)) is not None:
+        # Their row numbers stand in for them, so that sorting and joining the items doesn't copy them.
+        tables = replace(tables, items=tables.items.with_columns(pl.int_range(len(vectors)).alias(VECTOR)))
     dataset, catalogue = _numbered(tables, live.group)
+    recipe = _recipe(choices, dataset, tables.options, read_at)
+    del tables
+    worded = dataset.items if vectors is None else dataset.items.with_columns(vectors.gather(dataset.items[VECTOR]))
+    del vectors
+    dataset = replace(dataset, items=dataset.items.drop(VECTOR, strict=False))
+    corpus = Corpus.build(worded, encoder_for(recipe, choices.encoder), dataset.likes)
+    del worded
+    items = Items(dataset.item_domain, corpus, Activity.of(dataset))
+    recent = dataset if since is None else dataset.with_events(dataset.events[dataset.events.time >= since])
+    scorer = choices.scorer.fit(recent, items, choices.settings, recipe.options)
+    state = State(recipe, scorer, catalogue, Histories.of(dataset), Marks())
+    return Recommender(Keeper(state, choices.scorer if choices.own_model else None, choices.encoder))
+
+
+def _recipe(choices: Choices, dataset: Dataset, data: DataOptions, read_at: int) -> Recipe:
+    options, live = choices.options, choices.live
     if options.target is not None and options.target not in dataset.domains:
         raise unknown("target domain", options.target, dataset.domains)
     if live.clock == "auto":
-        clock = clock_for(int(dataset.events.time.max()), read_at) if tables.calendar else "log"
+        clock = clock_for(int(dataset.events.time.max()), read_at) if dataset.calendar else "log"
         live = msgspec.structs.replace(live, clock=clock)
     # The user's own vectors are in a space that no encoder shares, unless they name one.
-    if not choices.scorer.needs_encoder(choices.settings) or (VECTOR in tables.items and not choices.encoder_named):
+    if not choices.scorer.needs_encoder(choices.settings) or (VECTOR in dataset.items and not choices.encoder_named):
         options = msgspec.structs.replace(options, encoder="none")
-    recipe = Recipe(
+    return Recipe(
         fit_id=secrets.token_hex(8),
         read_at=read_at,
         options=options,
-        data=tables.options,
+        data=data,
         live=live,
         settings=choices.settings.to_dict(),
-        calendar=tables.calendar,
+        calendar=dataset.calendar,
         domains=dataset.domains,
         own_model=choices.own_model,
         own_encoder=choices.encoder is not None and options.encoder != "none",
     )
-    corpus = Corpus.build(dataset.items, encoder_for(recipe, choices.encoder), dataset.likes)
-    items, histories = Items(dataset.item_domain, corpus, Activity.of(dataset)), Histories.of(dataset)
-    if since is not None:
-        dataset = dataset.with_events(dataset.events[dataset.events.time >= since])
-    scorer = choices.scorer.fit(dataset, items, choices.settings, options)
-    state = State(recipe, scorer, catalogue, histories, Marks())
-    return Recommender(Keeper(state, choices.scorer if choices.own_model else None, choices.encoder))
 
 
 def _windowed(tables: Tables, window: str | None) -> tuple[Tables, int | None]:

@@ -1,17 +1,21 @@
-"""Threads for kernels that release the GIL."""
+"""Work in parts: on threads, for kernels that release the GIL, or on a Ray cluster."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from typing import TypeVar
 
+from thawrec.errors import InputError
 from thawrec.progress import track
 
 S = TypeVar("S")
 T = TypeVar("T")
 R = TypeVar("R")
+_sending = ContextVar("sending", default=False)
 
 
 def thread_count(wanted: int | None) -> int:
@@ -47,5 +51,34 @@ def _pooled(work: Callable[[T], R], parts: Iterable[T], threads: int) -> Iterato
 def map_parts(
     work: Callable[[S, T], R], shared: S, parts: list[T], threads: int | None, description: str = ""
 ) -> Iterator[R]:
-    """As `map_threads`, for steps that may also run on other machines: `work` and `shared` can be pickled."""
-    return map_threads(partial(work, shared), parts, threads, description)
+    """As `map_threads`, for steps that may also run on other machines.
+
+    `work`, `shared`, the parts and the results can be pickled, and `work` never writes to the arrays in `shared`.
+    """
+    if not _sending.get() or len(parts) < 2:
+        return map_threads(partial(work, shared), parts, threads, description)
+    from thawrec.cluster import map_cluster
+
+    results = map_cluster(work, shared, parts)
+    return track(results, description, len(parts)) if description else results
+
+
+def joined(ray: str | None) -> AbstractContextManager[None]:
+    """Be connected to the cluster at this address, if there is one."""
+    if ray is None:
+        return nullcontext()
+    if not isinstance(ray, str):
+        raise InputError(f'`ray` is the address of a cluster, such as "auto", not {ray!r}.')
+    from thawrec.cluster import connected
+
+    return connected(ray)
+
+
+@contextmanager
+def sending(ray: str | None) -> Iterator[None]:
+    """With an address, which has been `joined`, this thread's calls of `map_parts` go to that cluster."""
+    token = _sending.set(ray is not None)
+    try:
+        yield
+    finally:
+        _sending.reset(token)

@@ -28,6 +28,7 @@ def fit(
     seed: options.Seed = None,
     threads: options.Threads = None,
     device: options.Device = None,
+    ray: options.Ray = None,
 ) -> None:
     """Fit a model on interactions and items, and save it."""
     if not interactions:
@@ -36,7 +37,7 @@ def fit(
 
     start = time.perf_counter()
     flags = {"text": text, "model": model, "preset": preset, "target": target, "seed": seed, "threads": threads}
-    given = options.gather(config, settings, device=device, **flags)
+    given = options.gather(config, settings, device=device, ray=ray, **flags)
     about = fit_into(out, options.sources(interactions), options.sources(items), given).info()
     items_count = sum(domain["items"] for domain in about["domains"].values())
     sizes = f"{counted(about['users'], 'user')}, {counted(items_count, 'item')}"

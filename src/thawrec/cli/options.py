@@ -30,6 +30,9 @@ Target = Annotated[str | None, Option("--target", metavar="DOMAIN", help="The do
 Seed = Annotated[int | None, Option("--seed", help="The seed of all random choices; 0 by default.")]
 Threads = Annotated[int | None, Option("--threads", help="CPU threads; all by default.")]
 Device = Annotated[str | None, Option("--device", help="auto (the default), cpu or cuda.")]
+Ray = Annotated[
+    str | None, Option("--ray", metavar="ADDRESS", help="Share the work with a running Ray cluster: auto or HOST:PORT.")
+]
 
 Folder = Annotated[Path, Argument(metavar="MODEL", help="A saved model's folder.", show_default=False)]
 Domain = Annotated[str | None, Option("--domain", help="The domain of the items.")]
