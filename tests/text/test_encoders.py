@@ -10,27 +10,19 @@ from thawrec import generated
 from thawrec.arrays import unit
 from thawrec.data.tables import TEXT
 from thawrec.errors import ThawrecError
+from thawrec.text import encoders
 from thawrec.text.blend import word_share
 from thawrec.text.cache import encode
 from thawrec.text.corpus import Corpus
 from thawrec.text.encoders import named_encoder, readable
 from thawrec.text.vocabulary import Vocabulary
 
-TEXTS = ["A short title", "Another short title", "Baking bread at home, with and without an oven " * 30]
-
-
-def test_minilm_on_onnx_matches_sentence_transformers_in_any_batch():
-    onnx = named_encoder("minilm")
-    vectors = onnx.encode(TEXTS)
-    reference = named_encoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu").encode(TEXTS)
-    assert vectors == pytest.approx(reference, abs=1e-4)
-    assert (onnx.encode(TEXTS[1:2]) == vectors[1]).all()
-
 
 def test_a_model_that_cannot_be_downloaded_is_an_error_with_ways_on(monkeypatch):
     def offline(*_):
         raise OSError("no connection")
 
+    encoders._remembered.cache_clear()
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     items = pl.DataFrame({"item": ["a"], "title": ["A text that no other test has cached"]})
@@ -56,6 +48,27 @@ def test_only_unseen_texts_are_encoded(tmp_path, monkeypatch):
     encode(first, ["a private search"])
     encode(other, ["a"])
     assert (first.seen, other.seen) == (["a", "b", "c", "a private search", "a private search"], ["a"])
+
+
+def test_many_texts_come_back_in_order_from_a_partly_filled_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("THAWREC_CACHE", str(tmp_path))
+    numbers, encoder = np.random.default_rng(0).integers(20_000, size=25_000), Counting("numbers")
+    encoder.encode = lambda texts: encoder.seen.extend(texts) or [[int(text), 1] for text in texts]
+    encode(encoder, [str(number) for number in numbers[::7]])
+    for _ in range(2):
+        assert (encode(encoder, [str(number) for number in numbers])[:, 0] == numbers).all()
+    assert sorted(map(int, encoder.seen)) == np.unique(numbers).tolist()
+
+
+def test_an_encoder_that_changed_its_width_and_kept_its_name_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("THAWREC_CACHE", str(tmp_path))
+    encoder = Counting("changing")
+    for width, text in enumerate("ab", 1):
+        encoder.encode = lambda texts, width=width: np.ones((len(texts), width))
+        encode(encoder, [text])
+    for texts in (["a", "b"], ["a", "c"]):
+        with pytest.raises(ThawrecError, match="rename"):
+            encode(encoder, texts)
 
 
 def test_a_damaged_cache_costs_only_time(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,11 @@ import platformdirs
 from thawrec.arrays import Array
 from thawrec.errors import ThawrecError
 from thawrec.parallel import blocks
-from thawrec.progress import note, track
-from thawrec.text.encoders import Encoder
+from thawrec.progress import note
+from thawrec.text.encoders import Encoder, encode_in_parts
 
-TEXTS_PER_STEP = 2048  # an interrupted fit keeps the steps that it finished
+KEYS_PER_QUERY = 900  # SQLite may allow no more than 999
+VECTORS_PER_COMMIT = 8192  # an interrupted fit keeps what it committed
 MOST_CHARACTERS = 4000  # far more than an encoder reads
 
 
@@ -45,32 +47,56 @@ def _cache() -> Iterator[sqlite3.Connection]:
         yield cache
 
 
-def _checked(encoder: Encoder, texts: list[str]) -> Array:
-    vectors = np.asarray(encoder.encode(texts), np.float32)
-    if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-        raise ThawrecError(f"The encoder {encoder.name!r} must return one row of finite numbers for each text.")
-    return vectors
-
-
 def encode(encoder: Encoder, texts: list[str], cached: bool = True) -> Array:
     """A vector for each of one or more texts. Without `cached`, as for what users search for, nothing is stored."""
     texts = [text[:MOST_CHARACTERS] for text in texts]
     if not cached:
-        return _checked(encoder, texts)
-    keys = {text: hashlib.blake2b(f"{encoder.name}\0{text}".encode(), digest_size=16).digest() for text in texts}
-    found: dict[str, bytes] = {}
+        return np.concatenate(list(encode_in_parts(encoder, texts)))
+    keys = (hashlib.blake2b(f"{encoder.name}\0{text}".encode(), digest_size=16).digest() for text in texts)
+    wanted: dict[bytes, int] = {}  # the first row with each text
+    firsts = np.fromiter((wanted.setdefault(key, row) for row, key in enumerate(keys)), np.int64, len(texts))
+    vectors = np.empty((0, 0), np.float32)
     with _cache() as cache:
-        cache.execute("BEGIN")  # one lock for all the look-ups
-        for text, key in keys.items():
-            if row := cache.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone():
-                found[text] = row[0]
-        cache.commit()
-        missing = sorted(keys.keys() - found.keys(), key=lambda text: (len(text), text))
-        steps = blocks(len(missing), TEXTS_PER_STEP)
-        for step in track(steps, "Encoding text", len(steps)):
-            found.update(zip(missing[step], map(bytes, _checked(encoder, missing[step])), strict=True))
-            _store(cache, [(keys[text], found[text]) for text in missing[step]])
-    return np.frombuffer(bytearray().join(found[text] for text in texts), np.float32).reshape(len(texts), -1)
+        for rows, found in chain(_take_stored(cache, wanted), _make_rest(cache, wanted, encoder, texts)):
+            if not len(vectors):
+                vectors = np.empty((len(texts), found.shape[1]), np.float32)
+            if found.shape[1] != vectors.shape[1]:
+                raise ThawrecError(f"The vectors of {encoder.name!r} differ in length. If it has changed, rename it.")
+            vectors[rows] = found
+    repeats = np.flatnonzero(firsts != np.arange(len(texts)))
+    vectors[repeats] = vectors[firsts[repeats]]
+    return vectors
+
+
+def _take_stored(cache: sqlite3.Connection, wanted: dict[bytes, int]) -> Iterator[tuple[list[int], Array]]:
+    """Rows and their stored vectors. Those leave `wanted`."""
+    keys = list(wanted)
+    for part in blocks(len(keys), KEYS_PER_QUERY):
+        marks = ",".join("?" * len(keys[part]))
+        if found := cache.execute(f"SELECT key, vector FROM vectors WHERE key IN ({marks})", keys[part]).fetchall():
+            for _, alike in groupby(found, lambda entry: len(entry[1])):
+                hits, vectors = zip(*alike, strict=True)
+                yield (
+                    [wanted.pop(key) for key in hits],
+                    np.frombuffer(b"".join(vectors), np.float32).reshape(len(hits), -1),
+                )
+
+
+def _make_rest(
+    cache: sqlite3.Connection, wanted: dict[bytes, int], encoder: Encoder, texts: list[str]
+) -> Iterator[tuple[list[int], Array]]:
+    """Rows and their new vectors, which are stored on the way."""
+    # Texts of a length batch well, and with the longest first all threads end together.
+    keys = sorted(wanted, key=lambda key: -len(texts[wanted[key]]))
+    rows, done = [wanted[key] for key in keys], 0
+    unsaved: list[tuple[bytes, bytes]] = []
+    for vectors in encode_in_parts(encoder, [texts[row] for row in rows]):
+        part = slice(done, done := done + len(vectors))
+        yield rows[part], vectors
+        unsaved += zip(keys[part], map(np.ndarray.tobytes, vectors), strict=True)
+        if len(unsaved) >= VECTORS_PER_COMMIT or done == len(rows):
+            _store(cache, unsaved)
+            unsaved.clear()
 
 
 def _store(cache: sqlite3.Connection, rows: list[tuple[bytes, bytes]]) -> None:
