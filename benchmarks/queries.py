@@ -22,6 +22,7 @@ from thawrec.ranking.request import prepare
 from thawrec.text.encoders import named_encoder
 
 USERS, EVENTS_EACH = 100_000, 10
+EXACT = 10_000  # a list this long compares every item exactly
 
 
 class Remembering:
@@ -64,37 +65,54 @@ def scorer_alone(rec, users):
 def requests(rec, users, words):
     tops = {user: rec.recommend(user, k=20).items for user in users}
     histories = {user: rec.history(user)["item"].to_list()[-10:] for user in users}
+    timed = {user: [{"item": item, "type": "view"} for item in items] for user, items in histories.items()}
     alone = {user: scorer_alone(rec, [user]) for user in users}
+    many = rec.item_table()["item"].sample(1000, seed=0).to_list()
     calls = {
         "recommend": lambda user: rec.recommend(user).items,
         "  its scorer alone": lambda user: alone[user](),
         "unknown user": lambda user: rec.recommend("nobody").items,
         "history of 10": lambda user: rec.recommend(history=histories[user]).items,
+        "  with types": lambda user: rec.recommend(history=timed[user]).items,
+        "  after the user's own": lambda user: rec.recommend(user, history=histories[user]).items,
         "where": lambda user: rec.recommend(user, where={"price": {"<": 50}}).items,
         "where, 1 in 1000": lambda user: rec.recommend(user, where={"author": 7}).items,
         "exclude 20": lambda user: rec.recommend(user, exclude=tops[user]).items,
+        "exclude 1,000": lambda user: rec.recommend(user, exclude=many).items,
         "allow 20": lambda user: rec.recommend(user, allow=tops[user]).items,
+        "allow 1,000": lambda user: rec.recommend(user, allow=many).items,
         "cap": lambda user: rec.recommend(user, cap={"author": 1}).items,
         "new_slots": lambda user: rec.recommend(user, new_slots=2).items,
-        "second page": lambda user: rec.recommend(user, offset=10).items,
+        "offset 10": lambda user: rec.recommend(user, offset=10).items,
+        "offset 60": lambda user: rec.recommend(user, offset=60).items,
         "rank 20": lambda user: rec.rank(user, tops[user]).items,
         "similar": lambda user: rec.similar(tops[user][0]).items,
+        "  by together": lambda user: rec.similar(tops[user][1], by="together").items,
+        "  by text": lambda user: rec.similar(tops[user][2], by="text").items,
         "explain": lambda user: rec.explain(user, tops[user][0]).items,
+        "recommend, explained": lambda user: rec.recommend(user, explain=True).because,
     }
-    dense = {
-        "similar by text (dense)": lambda user: rec.similar(tops[user][0], by="text").items,
-        "search (dense)": lambda user: rec.search(words, user).items,
-    }
-    times = medians(calls, users) | medians(dense, users[:50])  # apart, since they empty the processor's caches
+    dense = {"search": lambda user: rec.search(words, user).items}
+    times = medians(calls, users) | medians(dense, users[:50])  # apart, since it empties the processor's caches
     for name, each in times.items():
         print(f"{name:<26}{each * 1e6:8.0f} us {each / times['recommend']:6.2f} x recommend")
+    exact = [set(rec.similar(tops[user][0], by="text", k=EXACT).items[:10]) for user in users[:100]]
+    found = [
+        len(best & set(rec.similar(tops[user][0], by="text").items)) for user, best in zip(users, exact, strict=False)
+    ]
+    print(f"similar by text finds {np.mean(found) / 10:.1%} of the exact top 10")
+
+
+def batches(rec):
     everyone = rec.users
     blocks = [scorer_alone(rec, everyone[start : start + 327]) for start in range(0, len(everyone), 327)]
     whole = min(seconds(lambda: rec.recommend_many().to_polars()) for _ in range(3)) / len(everyone)
     inner = min(seconds(lambda: [block() for block in blocks]) for _ in range(3)) / len(everyone)
+    paged = min(seconds(lambda: rec.recommend_many(offset=60).to_polars()) for _ in range(2)) / len(everyone)
     print(
         f"{'recommend_many, per user':<26}{whole * 1e6:8.0f} us, {(whole - inner) * 1e6:.1f} of them outside the scorer"
     )
+    print(f"{'  offset 60':<26}{paged * 1e6:8.0f} us {paged / whole:6.2f} x")
 
 
 def changes(rec, items, text, words):
@@ -136,6 +154,7 @@ def main(task, assignments):
     rec.add_items(items.head(200).with_columns(item="copy of " + pl.col("item")))
     print(rec)
     requests(rec, [str(user) for user in random.choice(rec.users, 300)], words)
+    batches(rec)
     changes(rec, items, text[0], words)
 
 

@@ -117,6 +117,7 @@ def recommend(
     all_users: Annotated[bool, Option("--all-users", help="Every user that the model knows.")] = False,
     history: History = None,
     threads: options.Threads = None,
+    ray: options.Ray = None,
 ) -> Any:
     """List the best items for users, or for a history."""
     if all_users == bool(user or users or history):
@@ -124,9 +125,11 @@ def recommend(
     if history:
         if users or len(user or []) > 1:
             raise InputError("--history extends the history of one --user at most.")
+        if ray:
+            raise InputError("--history makes one list, so it doesn't go with --ray.")
         return recommender.recommend(user[0] if user else None, history=_history(recommender, history), **shaping)
     named = None if all_users else options.named_users(recommender, user, users)
-    return recommender.recommend_batches(named, threads=threads, **shaping)
+    return recommender.recommend_batches(named, threads=threads, ray=ray, **shaping)
 
 
 @_question

@@ -5,10 +5,9 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.ranking.kernels import affinities
 from thawrec.ranking.likeness import Profile
-from thawrec.ranking.lists import DEPTH, bases, scored
+from thawrec.ranking.lists import DEPTH, scored_as_given
 from thawrec.ranking.people import People, numbered
 from thawrec.ranking.related import learns_together, together
-from thawrec.ranking.request import NO_UNITS
 from thawrec.ranking.results import TEXT, Lists
 from thawrec.state.state import State
 
@@ -24,16 +23,16 @@ def audience(state: State, profile: Profile, row: int, k: int, among: Array) -> 
         items, scores = together(state.scorer, np.array([item]))
         pull[items] += scores
     count = len(state.histories.users)
-    affinity = affinities(*numbered(state, NO_UNITS).pools, pull, count, int(item), state.now())
+    affinity = affinities(*numbered(state, among).pools, pull, count, int(item), state.now())
     users = among[(among >= 0) & (affinity[among] > -np.inf)]
     if len(users) > (n := SHORTLIST * max(k, DEPTH)):
         floor = np.partition(affinity[users], -n)[-n]
         users = np.concatenate([users[affinity[users] > floor], users[affinity[users] == floor]])[:n]
-    rows, scores = np.full((len(users), 1), row, np.int32), affinity[users, None]
-    basis = np.full(rows.shape, TEXT, np.uint8)
+    rows = np.full((len(users), 1), row, np.int32)
     if row >= 0 and state.scorer.personal and len(users):
-        queries = numbered(state, users).batch().queries
-        scores, basis = scored(state.scorer, queries, np.full_like(rows, item)), bases(state, queries, rows)
+        lists = scored_as_given(state, numbered(state, users).batch(), rows)
+    else:
+        lists = Lists(np.ones(len(users), np.int64), rows, affinity[users, None], np.full(rows.shape, TEXT, np.uint8))
     by_id = np.argsort(state.histories.users.names[users])
-    best = by_id[np.argsort(-scores[by_id, 0], kind="stable")[:k]]
-    return numbered(state, users[best]), Lists(np.ones(len(best), np.int64), rows[best], scores[best], basis[best])
+    best = by_id[np.argsort(-lists.scores[by_id, 0], kind="stable")[:k]]
+    return numbered(state, users[best]), lists.part(best)

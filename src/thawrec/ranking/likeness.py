@@ -1,80 +1,126 @@
 """How alike texts are, for a few items at a time or for all."""
 
+from collections.abc import Callable
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from thawrec.arrays import Array, unit
+from thawrec.arrays import Array
 from thawrec.jit import kernel
 from thawrec.text.corpus import Corpus, Texts
 
+T = TypeVar("T")
+Words = tuple[Array, ...]  # every item's words, as `all_words` gives them
+
+
+def per_corpus(make: Callable[[Corpus], T]) -> Callable[[Corpus], T]:
+    """`make`, run once for each corpus. What it returns must not refer to the corpus, which would then never go."""
+    made: WeakKeyDictionary[Corpus, T] = WeakKeyDictionary()
+    return lambda corpus: made.get(corpus) or made.setdefault(corpus, make(corpus))
+
+
+def all_words(corpus: Corpus) -> Words:
+    fitted, late = corpus.at_fit.words, corpus.late_words
+    return corpus.frozen.slots, fitted.indptr, fitted.indices, fitted.data, late.pool, late.bounds
+
 
 class Profile:
-    """Some text as the two vectors whose products with an item's own add up to their likeness."""
+    """Some text as the vectors whose products with an item's own add up to their likeness.
 
-    def __init__(self, corpus: Corpus, words: Array, weights: Array, frozen: Array) -> None:
-        self._corpus, share = corpus, np.float32(corpus.word_share)
-        self._words = np.zeros(len(corpus.vocabulary), np.float32)
-        np.add.at(self._words, words, weights)
-        self._words *= share / max(float(self._words[words] @ weights) ** 0.5, 1e-12)
-        self._frozen = (1 - share) * unit(frozen)
-        self.empty = not len(words) and not frozen.any()
+    `words` may repeat. `item` is the unit whose text it is, or -1.
+    """
+
+    def __init__(self, corpus: Corpus, words: Array, weights: Array, frozen: Array, item: int = -1) -> None:
+        self.corpus, self.words, self.weights, self.frozen, self.item = corpus, words, weights, frozen, item
+        self.by_word, self.vector = _scaled(words, weights, len(corpus.vocabulary), frozen, corpus.word_share)
 
     @classmethod
     def of_text(cls, corpus: Corpus, texts: Texts) -> "Profile":
-        return cls(corpus, texts.words.indices, texts.words.data, texts.frozen[0])
+        return cls(corpus, texts.words.indices.astype(np.int32), texts.words.data, texts.frozen[0])
 
     @classmethod
     def of_items(cls, corpus: Corpus, units: Array) -> "Profile":
-        words, weights = map(np.concatenate, zip(*(words_of(corpus, item) for item in units.tolist()), strict=True))
-        return cls(corpus, words, weights, corpus.frozen[units].sum(axis=0))
+        _, words, weights = words_of(all_words(corpus), units)
+        frozen = _summed(corpus.frozen.base, corpus.frozen.tail, corpus.frozen.slots, units)
+        return cls(corpus, words, weights, frozen, units.item() if len(units) == 1 else -1)
+
+    @property
+    def empty(self) -> bool:
+        return not len(self.words) and not self.frozen.any()
 
     def likeness(self, units: Array) -> Array:
         """The same to the bit whatever other `units` come along. Negative ones get 0."""
-        frozen, words, late = self._corpus.frozen, self._corpus.at_fit.words, self._corpus.late_words
-        vectors, late_weights = (frozen.base, frozen.tail, frozen.slots), late.pool.view(np.float32)
-        sparse = (words.indptr, words.indices, words.data, late.pool, late_weights, late.bounds)
-        return _likeness(self._words, self._frozen, units, *vectors, *sparse)
-
-
-def words_of(corpus: Corpus, item: int) -> tuple[Array, Array]:
-    """One item's words and their weights, without the cost of a sparse matrix."""
-    if corpus.frozen.slots[item] < len(corpus.frozen.base):
-        words = corpus.at_fit.words
-        own = slice(words.indptr[item], words.indptr[item + 1])
-        return words.indices[own], words.data[own]
-    late = corpus.late_words
-    records = late.pool[late.bounds[item, 0] : late.bounds[item, 1]]
-    return records[:, 0], records[:, 1].view(np.float32)
+        frozen = self.corpus.frozen
+        return _likeness(self.by_word, self.vector, units, frozen.base, frozen.tail, all_words(self.corpus))
 
 
 @kernel
-def _likeness(
-    words: Array,
-    frozen: Array,
-    units: Array,
-    base: Array,
-    tail: Array,
-    slots: Array,
-    starts: Array,
-    indices: Array,
-    weights: Array,
-    late: Array,
-    late_weights: Array,
-    bounds: Array,
-) -> Array:
-    found = np.zeros(len(units), np.float32)
+def _summed(base: Array, tail: Array, slots: Array, units: Array) -> Array:
+    total = np.zeros(base.shape[1], np.float32)
+    for item in units:
+        own = base[slots[item]] if slots[item] < len(base) else tail[slots[item] - len(base)]
+        for column in range(len(total)):
+            total[column] += own[column]
+    return total
+
+
+@kernel
+def _scaled(words: Array, weights: Array, vocabulary: int, frozen: Array, share: float) -> tuple[Array, Array]:
+    """The weight of each word of the vocabulary, of length `share` in all; and `frozen`, as long as the rest."""
+    by_word, vector, squares, length = np.zeros(vocabulary, np.float32), np.empty(len(frozen), np.float32), 0.0, 0.0
+    for entry, word in enumerate(words):
+        by_word[word] += weights[entry]
+    for entry, word in enumerate(words):
+        squares += by_word[word] * weights[entry]
+    for word in words:
+        by_word[word] = 0
+    for entry, word in enumerate(words):
+        by_word[word] += weights[entry] * share / max(np.sqrt(squares), 1e-12)
+    for value in frozen:
+        length += value * value
+    scale = np.float32((1 - share) / max(np.sqrt(length), 1e-12))
+    for column in range(len(frozen)):
+        vector[column] = frozen[column] * scale
+    return by_word, vector
+
+
+@kernel
+def words_of(every: Words, units: Array) -> tuple[Array, Array, Array]:
+    """Where the words of each of `units` start, and those words and their weights, end to end."""
+    slots, edges, indices, data, late, bounds = every
+    late_weights, starts = late.view(np.float32), np.zeros(len(units) + 1, np.int64)
+    for place, item in enumerate(units):
+        fitted = slots[item] < len(edges) - 1
+        count = edges[item + 1] - edges[item] if fitted else bounds[item, 1] - bounds[item, 0]
+        starts[place + 1] = starts[place] + count
+    words, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for place, item in enumerate(units):
+        fitted = slots[item] < len(edges) - 1
+        shift = (edges[item] if fitted else bounds[item, 0]) - starts[place]
+        for entry in range(starts[place], starts[place + 1]):
+            words[entry] = indices[entry + shift] if fitted else late[entry + shift, 0]
+            weights[entry] = data[entry + shift] if fitted else late_weights[entry + shift, 1]
+    return starts, words, weights
+
+
+@kernel
+def _likeness(by_word: Array, vector: Array, units: Array, base: Array, tail: Array, every: Words) -> Array:
+    slots, edges, indices, data, late, bounds = every
+    found, late_weights = np.zeros(len(units), np.float32), late.view(np.float32)
     for place, item in enumerate(units):
         if item < 0:
             continue
         total = np.float32(0)
         if slots[item] < len(base):
-            vector = base[slots[item]]
-            for entry in range(starts[item], starts[item + 1]):
-                total += words[indices[entry]] * weights[entry]
+            own = base[slots[item]]
+            for entry in range(edges[item], edges[item + 1]):
+                total += by_word[indices[entry]] * data[entry]
         else:
-            vector = tail[slots[item] - len(base)]
+            own = tail[slots[item] - len(base)]
             for entry in range(bounds[item, 0], bounds[item, 1]):
-                total += words[late[entry, 0]] * late_weights[entry, 1]
-        for column in range(len(frozen)):
-            total += frozen[column] * vector[column]
+                total += by_word[late[entry, 0]] * late_weights[entry, 1]
+        for column in range(len(vector)):
+            total += vector[column] * own[column]
         found[place] = total
     return found

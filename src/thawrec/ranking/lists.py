@@ -6,121 +6,142 @@ from thawrec.arrays import Array
 from thawrec.errors import ThawrecError
 from thawrec.models.popularity import most_popular
 from thawrec.models.scorer import Eligible, Queries, Scorer
-from thawrec.ranking.kernels import abroad, choose
+from thawrec.ranking.kernels import choose, mark_abroad, unbarred, uncapped
 from thawrec.ranking.people import Batch, People
-from thawrec.ranking.request import Request, cached
-from thawrec.ranking.results import POPULARITY, Lists
+from thawrec.ranking.request import Request, cached, packed
+from thawrec.ranking.results import HISTORY, POPULARITY, Lists
+from thawrec.ranking.views import View
 from thawrec.state.state import State
 
 DEPTH = 50  # lists up to this long come from one shortlist, so a shorter one is a prefix of a longer one
-DEEPER = 10  # each further shortlist, for later pages, reaches this many times as far
+FEW_SHARE, MOST_FEW = 256, 4096  # finding so few items among all would cost a scorer more than scoring them
+STRAYS = 10  # times the shortlist
+_INT, _FLOAT, _BYTE = np.dtype(np.int32), np.dtype(np.float32), np.dtype(np.uint8)
 
 
 def recommended(state: State, people: People, request: Request) -> Lists:
     """Lists by the model, or by popularity for those who like nothing yet."""
     batch = people.batch(request.now, request.barred)
-    if len(batch.cold) == len(people.numbers) or not state.scorer.personal:
+    if batch.colds == len(people.numbers) or not state.scorer.personal:
         scorer = state.popular if state.scorer.personal else state.scorer
         return ranked(state, scorer, people, batch, request, POPULARITY)
-    if not len(batch.cold):
+    if not batch.colds:
         return ranked(state, state.scorer, people, batch, request)
-    parts = [batch.cold, np.delete(np.arange(len(people.numbers)), batch.cold)]
+    cold = batch.cold
+    parts = [cold, np.delete(np.arange(len(people.numbers)), cold)]
     lists = Lists.joined([recommended(state, people.part(rows), request) for rows in parts])
     return lists.part(np.argsort(np.concatenate(parts)))
 
 
-def ranked(state: State, scorer: Scorer, people: People, batch: Batch, request: Request, basis: int = -1) -> Lists:
-    """`scorer`'s lists. Their basis is `basis`, or else the history."""
-    view, size = request.view, len(people.numbers)
-    stop = min(request.offset + request.k, view.size)
-    rows, scores = np.zeros((size, stop), np.int32), np.zeros((size, stop), np.float32)
-    counts = np.zeros(size, np.int64)
-    if stop > request.offset and size:
+def ranked(state: State, scorer: Scorer, people: People, batch: Batch, request: Request, basis: int = HISTORY) -> Lists:
+    """`scorer`'s lists."""
+    view, offset, size = request.view, request.offset, len(people.numbers)
+    stop = min(offset + request.k, view.size)
+    shape = size, stop
+    lists = packed(
+        Lists, (np.zeros(size, np.int64), np.zeros(shape, _INT), np.zeros(shape, _FLOAT), np.zeros(shape, _BYTE))
+    )
+    if stop > offset and size:
         depth = max(DEPTH, min(request.k, view.size))
-        eligible = Eligible(view.mask, view.size, batch.starts, batch.barred)
-        counts, short = _extend(state, scorer, batch.queries, eligible, request, depth, counts, rows, scores)
-        if short and (stop > depth or len(request.caps)):
-            for user in np.flatnonzero(counts < stop):
+        short = _extend(state, scorer, batch, view, request, 2 * depth, 0, depth, lists)
+        if short and len(request.caps):
+            for user in np.flatnonzero(lists.counts < stop).tolist():
                 own = slice(user, user + 1)
-                _finish(state, scorer, people.part(own), request, depth, counts[own], rows[own], scores[own])
-    if request.offset:
-        rows, scores = rows[:, request.offset :].copy(), scores[:, request.offset :].copy()
-        counts = np.maximum(counts - request.offset, 0)
-    return Lists(counts, rows, scores, bases(state, batch.queries, rows, basis))
+                _go_on(state, scorer, people.part(own), request, depth, lists.part(own))
+        elif short and stop > depth:
+            _go_on(state, scorer, people, request, depth, lists)
+    if offset:
+        lists = Lists(np.maximum(lists.counts - offset, 0), *[matrix[:, offset:].copy() for matrix in lists[1:]])
+    return based(state, batch.queries, lists, basis)
 
 
-def bases(state: State, queries: Queries, rows: Array, basis: int = -1) -> Array:
-    if basis >= 0 or len(state.catalogue.domains) == 1:
-        return np.full(rows.shape, basis, np.uint8) if basis > 0 else np.zeros(rows.shape, np.uint8)
-    return abroad(queries.starts, queries.items, queries.weights, state.items.domain, state.catalogue.domain, rows)
+def based(state: State, queries: Queries, lists: Lists, basis: int = HISTORY) -> Lists:
+    """Fill in the `bases` of `lists`, which start as HISTORY."""
+    if basis != HISTORY:
+        lists.bases.fill(basis)
+    elif len(state.catalogue.domains) > 1:
+        homes = state.items.domain, state.catalogue.domain
+        mark_abroad(queries.starts, queries.items, queries.weights, *homes, lists.rows, lists.bases)
+    return lists
+
+
+def scored_as_given(state: State, batch: Batch, rows: Array) -> Lists:
+    """The lists of `rows`, a row for each query, in that order. All in the batch like something, or else none do."""
+    personal = state.scorer.personal and not batch.colds
+    scorer = state.popular if state.scorer.personal and not personal else state.scorer
+    scores = scored(scorer, batch.queries, state.catalogue.unit[rows])
+    lists = Lists(np.array([rows.shape[1]] * len(rows)), rows, scores, np.zeros(rows.shape, _BYTE))
+    return based(state, batch.queries, lists, HISTORY if personal else POPULARITY)
 
 
 def scored(scorer: Scorer, queries: Queries, units: Array) -> Array:
-    scores = np.ascontiguousarray(scorer.score(queries, units), np.float32)
+    if not units.size:
+        return np.empty(units.shape, np.float32)
+    scores = np.ascontiguousarray(scorer.score(queries, units), _FLOAT)
     if scores.shape != units.shape:
         raise ThawrecError(f"{type(scorer).__name__}.score must return the shape {units.shape}, not {scores.shape}.")
     return scores
 
 
-def _shortlist(scorer: Scorer, queries: Queries, eligible: Eligible, n: int) -> Array:
-    units = np.ascontiguousarray(scorer.candidates(queries, eligible, n), np.int32)
-    if not type(scorer).__module__.startswith("thawrec."):  # the kernels would read past their arrays
-        if units.ndim != 2 or len(units) != queries.size or units.max(initial=0) >= len(eligible.mask):
-            raise ThawrecError(f"{type(scorer).__name__}.candidates must return a row of item numbers per query.")
-        units = np.where(eligible.mask[np.maximum(units, 0)], units, -1)
-        for row, own in enumerate(units):
-            own[np.isin(own, eligible.barred[eligible.starts[row] : eligible.starts[row + 1]])] = -1
+def _shortlist(scorer: Scorer, batch: Batch, view: View, n: int) -> Array:
+    if view.size <= n or view.size <= min(len(scorer.items) // FEW_SHARE, MOST_FEW):
+        return unbarred(view.units, batch.starts, batch.barred)
+    eligible = packed(Eligible, (view.mask, view.size, batch.starts, batch.barred))
+    units = np.ascontiguousarray(scorer.candidates(batch.queries, eligible, n), _INT)
+    return units if scorer.__module__.startswith("thawrec.") else _checked(scorer, units, eligible)
+
+
+def _checked(scorer: Scorer, units: Array, eligible: Eligible) -> Array:
+    """The shortlist of someone's own scorer, which could make the kernels read past their arrays."""
+    if units.ndim != 2 or len(units) != len(eligible.starts) - 1 or units.max(initial=0) >= len(eligible.mask):
+        raise ThawrecError(f"{type(scorer).__name__}.candidates must return a row of item numbers per query.")
+    units = np.where((units >= 0) & eligible.mask[np.maximum(units, 0)], units, -1)
+    for row, own in enumerate(units):
+        own[np.isin(own, eligible.barred[eligible.starts[row] : eligible.starts[row + 1]])] = -1
     return units
 
 
 def _extend(
     state: State,
     scorer: Scorer,
-    queries: Queries,
-    eligible: Eligible,
+    batch: Batch,
+    view: View,
     request: Request,
-    depth: int,
-    counts: Array,
-    rows: Array,
-    scores: Array,
-) -> tuple[Array, bool]:
-    """Extend the lists towards `depth` from one shortlist. Returns their lengths, and whether any is still short."""
-    catalogue, view = state.catalogue, request.view
-    units, is_new = _shortlist(scorer, queries, eligible, 2 * depth), catalogue.fresh
+    n: int,
+    begun: int,
+    reach: int,
+    lists: Lists,
+) -> bool:
+    """Extend the lists from `begun` rows towards `reach`, from a shortlist of `n`. Returns whether any is short."""
+    catalogue = state.catalogue
+    units, is_new = _shortlist(scorer, batch, view, n), catalogue.fresh
     if request.new_slots:
-        mask = eligible.mask & catalogue.fresh
-        if size := int(np.count_nonzero(mask)):
-            new = _shortlist(scorer, queries, eligible._replace(mask=mask, size=size), 2 * depth)
-            units = np.concatenate([units, new], axis=1)
+        units = np.concatenate([units, _shortlist(scorer, batch, view.fresh, n)], axis=1)
         is_new = cached(state, "new rows", lambda: catalogue.fresh[catalogue.unit])
-    found = scored(scorer, queries, units)
-    rules = (view.pick, catalogue.place, catalogue.order, is_new, request.codes, request.caps, request.new_slots)
-    lists = (request.k, min(depth, rows.shape[1]), counts, rows, scores)
-    lengths, short, bottomed = choose(units, found, *rules, *lists)
-    if bottomed and eligible.size > 2 * depth and len(view.strays):
+    found = scored(scorer, batch.queries, units)
+    rules = (catalogue.place, is_new, request.codes, request.caps, request.new_slots, request.k, begun, reach)
+    short, bottomed = choose(view.rows(units), found, *rules, *lists[:3])
+    if bottomed and view.size > n and len(view.strays):
         # The shortlist may have cut through a tie, by item number; items with earlier ids get their turn.
-        strays = most_popular(view.strays, *eligible, min(len(view.strays), DEEPER * 2 * depth))
-        stray_scores = scored(scorer, queries, strays)
+        most = min(len(view.strays), STRAYS * n)
+        strays = most_popular(view.strays, view.mask, view.size, batch.starts, batch.barred, most)
+        stray_scores = scored(scorer, batch.queries, strays)
         strays[stray_scores != found.min(axis=1, keepdims=True, initial=np.inf, where=units >= 0)] = -1
-        lengths, short, _ = choose(np.hstack([units, strays]), np.hstack([found, stray_scores]), *rules, *lists)
-    return lengths, short
+        short, _ = choose(view.rows(np.hstack([units, strays])), np.hstack([found, stray_scores]), *rules, *lists[:3])
+    return short
 
 
-def _finish(
-    state: State, scorer: Scorer, person: People, request: Request, depth: int, count: Array, rows: Array, scores: Array
-) -> None:
-    """Go on with one list that a cap cut short, or that is paged past its first shortlist. Earlier rows stay put."""
-    view = request.view
-    while count[0] < rows.shape[1]:
-        chosen, mask = rows[0, : count[0]], view.mask
-        depth = min(depth * DEEPER, view.size) if count[0] >= depth else depth
-        for codes, cap in zip(request.codes, request.caps, strict=True):
-            values, times = np.unique(codes[chosen], return_counts=True)
-            mask = mask & ~np.isin(codes, values[(times >= cap) & (values >= 0)])[view.pick]
-        if not (size := int(np.count_nonzero(mask))):
-            return
-        batch = person.batch(request.now, np.concatenate([request.barred, state.catalogue.unit[chosen]]))
-        eligible = Eligible(mask, size, batch.starts, batch.barred)
-        count[:] = _extend(state, scorer, batch.queries, eligible, request, depth, count, rows, scores)[0]
-        if count[0] == len(chosen):
-            return
+def _go_on(state: State, scorer: Scorer, people: People, request: Request, depth: int, lists: Lists) -> None:
+    """Extend lists that are paged past their first shortlist, or one that a cap cut short. Earlier rows stay put.
+
+    Each further shortlist doubles the reach, whichever page is asked for, so that pages neither repeat nor skip.
+    """
+    view, rows, reach, short, before = request.view, lists.rows, depth, True, -1
+    while short and before < (longest := max(lists.counts.tolist())):
+        before, reach = longest, reach if longest < reach else 2 * reach
+        listed = state.catalogue.unit[rows[:, :longest]]  # a shorter list has run out of items, so its padding is idle
+        batch = people.batch(request.now, np.concatenate([request.barred.repeat(len(rows), axis=0), listed], axis=1))
+        if len(request.caps):
+            members = request.view.mask, request.view.units, request.view.rows(request.view.units)
+            view = request.view.narrowed(uncapped(*members, rows[0, :longest], request.codes, request.caps))
+        short = _extend(state, scorer, batch, view, request, max(2 * depth, reach), longest, reach, lists)

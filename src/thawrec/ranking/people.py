@@ -5,26 +5,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thawrec.arrays import Array
+from thawrec.arrays import Array, offsets
 from thawrec.data.feedback import rate
-from thawrec.data.ids import as_id
 from thawrec.data.records import is_missing
 from thawrec.data.times import as_time
 from thawrec.errors import unknown
 from thawrec.models.scorer import Queries
 from thawrec.ranking.kernels import gather
-from thawrec.ranking.request import NO_UNITS
-from thawrec.state.histories import NO_RECORDS, RECORD, merged
+from thawrec.ranking.references import resolved
+from thawrec.ranking.request import NONE_BARRED, packed
+from thawrec.state.histories import NO_RECORDS, as_records, merged
 from thawrec.state.state import State
 
-_EVENT_KEYS = ("item", "domain", "time", "type", "rating", "weight", "user")
+_EVENT_KEYS = dict.fromkeys(("item", "domain", "time", "type", "rating", "weight", "user")).keys()
+_FIRST, _NO_BOUNDS = np.zeros(1, np.int32), np.zeros((1, 2), np.int64)
 
 
 class Batch(NamedTuple):
     queries: Queries
     starts: Array  # of `barred`
     barred: Array
-    cold: Array  # the rows of those who like nothing
+    colds: int  # how many like nothing
+
+    @property
+    def cold(self) -> Array:
+        """The rows of those who like nothing."""
+        likes = offsets(self.queries.weights > 0)[self.queries.starts]
+        return np.flatnonzero(likes[1:] == likes[:-1])
 
 
 class People(NamedTuple):
@@ -36,75 +43,85 @@ class People(NamedTuple):
     def part(self, rows: Array | slice) -> "People":
         return self._replace(numbers=self.numbers[rows])
 
-    def batch(self, now: int = 0, also: Array = NO_UNITS) -> Batch:
-        *fields, starts, barred, cold = gather(*self.pools, self.numbers, self.at_fit, now, also)
-        if self.alias >= 0:
-            fields[-1][:] = self.alias
-        return Batch(Queries(*fields), starts, barred, cold)
+    def batch(self, now: int = 0, also: Array = NONE_BARRED) -> Batch:
+        """`also` bars more units than each has seen by `now`. It has a row for each, or one for all."""
+        pools, numbers, at_fit, alias = self
+        longs, ints, weights, colds = gather(*pools, numbers, at_fit, now, also)
+        if alias >= 0:
+            ints[0] = alias
+        size = len(numbers)
+        edges, barred = size + 1, size + len(weights)
+        queries = packed(Queries, (longs[:edges], ints[size:barred], weights, longs[2 * edges :], ints[:size]))
+        return packed(Batch, (queries, longs[edges : 2 * edges], ints[barred:], colds))
 
 
 def numbered(state: State, numbers: Array) -> People:
     histories = state.histories
     base, late = histories.base, histories.late
-    return People((base.pool, base.bounds, late.pool, late.bounds), numbers, histories.users_at_fit)
+    return packed(People, ((base.pool, base.bounds, late.pool, late.bounds), numbers, histories.users_at_fit, -1))
 
 
 def known(state: State, users: Sequence[str | None]) -> People:
-    get = state.histories.numbers.get
-    return numbered(state, np.array([get(user, -1) for user in users], np.int32))  # type: ignore[arg-type]
+    return numbered(state, np.array(state.histories.find(users), np.int32))
 
 
 def someone(records: Array, alias: int = -1) -> People:
-    bounds = np.array([[0, len(records)]])
-    return People((records, bounds, NO_RECORDS, bounds * 0), np.zeros(1, np.int32), 0, alias)
+    return People((records, np.array([[0, len(records)]]), NO_RECORDS, _NO_BOUNDS), _FIRST, 0, alias)
 
 
 def person(state: State, user: str | None, history: Any, prefer: Any, now: int) -> tuple[People, list[Any]]:
     """One user, with `history` after their own. Also returns the ids in it that the model doesn't know."""
     if history is None:
         return known(state, (user,)), []
-    number = -1 if user is None else state.histories.numbers.get(user, -1)
+    (number,) = state.histories.find([user])
     own = state.histories.of_user(number) if number >= 0 else NO_RECORDS
-    records, skipped = _records(state, state.catalogue.several(history), prefer, now, own)
+    events = state.catalogue.several(history)
+    rows, skipped = resolved(state.catalogue, events, prefer)
+    records = _records(state, events, rows, now, own)
     if len(own):
-        records = np.concatenate([own, records])
-    if len(set(records["item"].tolist())) < len(records) or (records["time"][1:] < records["time"][:-1]).any():
-        records = merged(np.zeros(len(records), np.int32), records)[1]
-    return someone(records, number if number < state.histories.users_at_fit else -1), skipped
+        records = np.concatenate([own.view(np.int64), records.view(np.int64)]).view(own.dtype)  # far quicker as words
+    return someone(_each_once(records), number if number < state.histories.users_at_fit else -1), skipped
 
 
-def _records(state: State, history: list[Any], prefer: Any, now: int, own: Array) -> tuple[Array, list[str]]:
+def _each_once(records: Array) -> Array:
+    items, times = records["item"].tolist(), records["time"].tolist()
+    if len(set(items)) == len(items) and times == sorted(times):
+        return records
+    return merged(np.zeros(len(records), np.int32), records)[1]
+
+
+def _records(state: State, events: list[Any], rows: Array, now: int, own: Array) -> Array:
+    """Of the `events` whose item is known."""
     recipe, catalogue = state.recipe, state.catalogue
     moment = now if recipe.calendar else None  # where the cooldown of an event without a time starts
-    plain, latest = rate(None, None, None, moment, recipe.data), state.items.activity.now
-    events, skipped = [], []
+    weight, _, seen_until = rate(None, None, None, moment, recipe.data)
+    latest = max(state.items.activity.now, int(own["time"][-1])) if len(own) else state.items.activity.now
+    records = as_records(catalogue.unit[rows], weight, latest, seen_until)
+    if not any(issubclass(kind, Mapping) for kind in set(map(type, events))):
+        return records if rows.min(initial=0) >= 0 else records[rows >= 0]
     rated: dict[str, tuple[float, bool, int]] = {}
-    for event in history:
-        row, time, (weight, _, seen_until) = catalogue.find(event, prefer), None, plain
-        if not isinstance(event, str) and isinstance(event, Mapping):
-            for key in event.keys() - _EVENT_KEYS:
-                raise unknown("history key", key, _EVENT_KEYS)
-            domain = catalogue.key(row)[0] if row >= 0 else None
-            if not is_missing(event.get("time")):
-                time = as_time(event["time"], recipe.data, recipe.calendar, domain)
-                latest = max(latest, time)
-            kind, rating = (None if is_missing(cell := event.get(key)) else cell for key in ("type", "rating"))
-            start = time if time is not None and moment is not None and recipe.data.seen else moment
-            signals = (kind, rating, event.get("weight"), start)
-            if (like := repr((signals, domain))) not in rated:  # most events of a history are rated alike
-                rated[like] = rate(*signals, recipe.data, domain)
-            weight, _, seen_until = rated[like]
-        if row < 0:
-            skipped.append(id_in(event))
-        else:
-            events.append([catalogue.unit[row], weight, time, seen_until])
-    latest = max(latest, int(own["time"][-1])) if len(own) else latest
-    for event in reversed(events):  # one without a time is as late as the next, or else the newest of all
-        latest = event[2] = latest if event[2] is None else event[2]
-    return np.array(list(map(tuple, events)), RECORD), skipped
+    weights, untils = [weight] * len(rows), [seen_until] * len(rows)
+    times: list[Any] = [None] * len(rows)
+    for place, (event, row, home) in enumerate(
+        zip(events, rows.tolist(), catalogue.domain[rows].tolist(), strict=True)
+    ):
+        if type(event) is not dict and not isinstance(event, Mapping):
+            continue
+        if not event.keys() <= _EVENT_KEYS:
+            raise unknown("history key", min(event.keys() - _EVENT_KEYS, key=str), _EVENT_KEYS)
+        domain, time = catalogue.domains[home] if row >= 0 else None, _cell(event, "time")
+        if time is not None:
+            time = as_time(time, recipe.data, recipe.calendar, domain)
+            latest, times[place] = max(latest, time), time if row >= 0 else None
+        start = time if time is not None and moment is not None and recipe.data.seen else moment
+        signals = (_cell(event, "type"), _cell(event, "rating"), event.get("weight"), start)
+        if (like := repr((signals, domain))) not in rated:  # most events of a history are rated alike
+            rated[like] = rate(*signals, recipe.data, domain)
+        weights[place], _, untils[place] = rated[like]
+    for place in reversed(range(len(times))):  # one without a time is as late as the next, or else the newest of all
+        latest = times[place] = latest if times[place] is None else times[place]
+    return as_records(records["item"], weights, times, untils)[rows >= 0]
 
 
-def id_in(reference: Any) -> str:
-    if isinstance(reference, Mapping):
-        return as_id(reference["item"])
-    return as_id(reference[1] if isinstance(reference, tuple | list) else reference)
+def _cell(event: Mapping[str, Any], key: str) -> Any:
+    return None if (value := event.get(key)) is None or is_missing(value) else value

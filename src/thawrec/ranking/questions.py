@@ -14,9 +14,10 @@ from thawrec.ranking import related
 from thawrec.ranking.audience import audience
 from thawrec.ranking.batches import recommended_blocks
 from thawrec.ranking.likeness import Profile
-from thawrec.ranking.lists import bases, recommended, scored
-from thawrec.ranking.people import People, id_in, known, person
+from thawrec.ranking.lists import recommended, scored_as_given
+from thawrec.ranking.people import People, known, person
 from thawrec.ranking.reasons import because, reasons
+from thawrec.ranking.references import resolved
 from thawrec.ranking.request import ListOptions, prepare, whole
 from thawrec.ranking.results import BASES, POPULARITY, Explanation, Lists, Recommendations
 from thawrec.ranking.users import as_asked, everyone, stored_user, user_ids
@@ -31,11 +32,11 @@ def _person(state: State, user: Any, history: Any, domain: Any, now: int) -> tup
 
 
 def _found(state: State, items: Any, domain: Any) -> tuple[Array, list[str]]:
-    """The rows of the known ones among `items`, each once, and the ids of the rest."""
-    references = state.catalogue.several(items)
-    rows = [state.catalogue.find(reference, domain) for reference in references]
-    skipped = [id_in(reference) for reference, row in zip(references, rows, strict=True) if row < 0]
-    return np.array([row for row in dict.fromkeys(rows) if row >= 0], np.int32), skipped
+    """The rows of the known ones among `items`, each once and in any order, and the ids of the rest."""
+    rows, skipped = resolved(state.catalogue, state.catalogue.several(items), domain)
+    if skipped or len(set(rows.tolist())) < len(rows):
+        rows = np.unique(rows[rows >= 0])
+    return rows, skipped
 
 
 def _embedded(state: State, text: Any) -> Texts:
@@ -75,21 +76,24 @@ class Questions:
             return _result(state, name, people, recommended(state, people, request), skipped, options)
 
     def recommend_many(
-        self, users: Any = None, *, threads: int | None = None, **options: Unpack[ListOptions]
+        self, users: Any = None, *, threads: int | None = None, ray: str | None = None, **options: Unpack[ListOptions]
     ) -> Recommendations:
-        """A list for each of `users`, or for every user. Each is the one that `recommend` gives."""
+        """A list for each of `users`, or for every user. Each is the one that `recommend` gives.
+
+        `ray` is the address of a running Ray cluster to share the work with.
+        """
         state = self.state
-        names, lists, why = zip(*recommended_blocks(state, users, threads, options), strict=True)
+        names, lists, why = zip(*recommended_blocks(state, users, threads, options, ray), strict=True)
         lines = [line for part in why for line in part] if options.get("explain") else None
         listed = [name for part in names for name in part]
         return Recommendations(state.catalogue, listed, Lists.joined(lists), options.get("offset", 0), (), lines)
 
     def recommend_batches(
-        self, users: Any = None, *, threads: int | None = None, **options: Unpack[ListOptions]
+        self, users: Any = None, *, threads: int | None = None, ray: str | None = None, **options: Unpack[ListOptions]
     ) -> Iterator[Recommendations]:
         """`recommend_many` a few hundred users at a time, so that the lists never have to fit in memory."""
         state = self.state
-        for names, lists, why in recommended_blocks(state, users, threads, options):
+        for names, lists, why in recommended_blocks(state, users, threads, options, ray):
             yield Recommendations(state.catalogue, names, lists, options.get("offset", 0), (), why)
 
     def rank(
@@ -108,9 +112,9 @@ class Questions:
                 state.catalogue.domain_number(domain)
             name, people, skipped = _person(state, user, history, domain, state.now())
             rows, unknown = _found(state, items, domain)
-            lists = _scores(state, people, rows[state.shown[rows]])
+            lists = scored_as_given(state, people.batch(), rows[state.shown[rows]][None])
             order = np.lexsort((state.catalogue.place[lists.rows[0]], -lists.scores[0]))
-            lists = Lists(lists.counts, *(matrix[:, order] for matrix in lists[1:]))
+            lists = Lists(lists.counts, *[matrix.take(order, axis=1) for matrix in lists[1:]])
             return _result(state, name, people, lists, skipped + unknown, {"explain": explain})
 
     def similar(
@@ -123,8 +127,10 @@ class Questions:
             if not len(rows):
                 raise InputError(f"Unknown item {skipped[0]!r}." if skipped else "similar needs at least one item.")
             if options.get("domain") is None:
-                options["domain"] = sorted({state.catalogue.key(row)[0] for row in rows.tolist()})
-            people, lists = related.similar(state, np.unique(state.catalogue.unit[rows]), by, prepare(state, options))
+                domains = sorted({state.catalogue.key(row)[0] for row in rows.tolist()})
+                options["domain"] = domains if len(domains) > 1 else domains[0]
+            units = np.array(sorted(set(state.catalogue.unit[rows].tolist())), np.int32)
+            people, lists = related.similar(state, units, by, prepare(state, options))
             return _result(state, None, people, lists, skipped, options)
 
     def search(
@@ -189,9 +195,10 @@ class Questions:
             row = state.catalogue.require(item, domain)
             domain, item = state.catalogue.key(row)
             name, people, skipped = _person(state, user, history, domain, state.now())
-            lists = _scores(state, people, np.array([row], np.int32))
-            basis = lists.bases[0, 0]
-            found = [] if basis == POPULARITY else reasons(state, next(people.batch().queries.each()), row, k)
+            batch, rows = people.batch(), np.array([row], np.int32)
+            lists = scored_as_given(state, batch, rows[None])
+            basis = int(lists.bases[0, 0])
+            found = [] if basis == POPULARITY else reasons(state, next(batch.queries.each()), rows, k)[0]
             return Explanation(name, item, domain, float(lists.scores[0, 0]), BASES[basis], found, skipped)
 
     def score_matrix(self, users: Sequence[str], items: Sequence[str], domain: str | None = None) -> Array:
@@ -209,12 +216,3 @@ class Questions:
                 if part.any() and len(rows):
                     scores[part] = scorer.score_all(people.part(part).batch().queries, catalogue.unit[rows])
             return scores
-
-
-def _scores(state: State, people: People, rows: Array) -> Lists:
-    """One person's list of `rows`, in that order."""
-    batch, rows = people.batch(), rows[None]
-    personal = state.scorer.personal and not len(batch.cold)
-    scorer = state.popular if state.scorer.personal and not personal else state.scorer
-    scores = scored(scorer, batch.queries, state.catalogue.unit[rows]) if rows.size else np.empty((1, 0), np.float32)
-    return Lists(np.array([rows.size]), rows, scores, bases(state, batch.queries, rows, -1 if personal else POPULARITY))

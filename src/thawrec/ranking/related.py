@@ -3,16 +3,21 @@
 import numpy as np
 
 from thawrec.arrays import Array
+from thawrec.data.tables import FOREVER
 from thawrec.errors import InputError, unknown
 from thawrec.models.scorer import Eligible, Queries, Scorer
+from thawrec.ranking.kernels import unbarred
 from thawrec.ranking.likeness import Profile
 from thawrec.ranking.lists import ranked, recommended, scored
 from thawrec.ranking.people import People, someone
 from thawrec.ranking.request import Request, cached
 from thawrec.ranking.results import TEXT, TEXT_AND_TOGETHER, TOGETHER, Lists
+from thawrec.ranking.sketches import sketches_of
 from thawrec.state.histories import as_records
 from thawrec.state.state import State
 
+EXACT_UP_TO = 10  # times the shortlist: so few eligible items are all compared exactly
+INDEX_COST = 16  # exact comparisons that take as long as one item from the index
 YARDSTICK = 32  # items that show how a user's scores are spread
 _BASES = {"text": TEXT, "together": TOGETHER, "both": TEXT_AND_TOGETHER}
 
@@ -23,6 +28,10 @@ def learns_together(scorer: Scorer) -> bool:
 
 def together(scorer: Scorer, units: Array) -> tuple[Array, Array]:
     """What goes with `units`, sorted by number, and how well on average."""
+    if len(units) == 1:
+        items, scores = scorer.together(int(units[0]))
+        order = items.argsort()
+        return items[order].astype(np.int32, copy=False), scores[order].astype(np.float32, copy=False)
     items, scores = map(np.concatenate, zip(*map(scorer.together, units.tolist()), strict=True))
     items, places = np.unique(items, return_inverse=True)
     return items.astype(np.int32), (np.bincount(places, scores, len(items)) / len(units)).astype(np.float32)
@@ -32,11 +41,38 @@ class _ByText(Scorer):
     def __init__(self, state: State, profile: Profile) -> None:
         self.items, self._profile = state.items, profile
 
+    def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
+        corpus, profile = self.items.corpus, self._profile
+        wanted = 2 * n * len(eligible.mask) // eligible.size
+        while getattr(corpus, "indexed", False) and wanted * INDEX_COST < eligible.size:
+            near = np.sort(corpus.near(profile.frozen, profile.words, profile.weights, wanted))  # type: ignore[attr-defined]
+            near = unbarred(near[eligible.mask[near]], eligible.starts, eligible.barred)
+            # Items that came after the fit are always among them, so they don't show that the index went far enough.
+            if np.count_nonzero(corpus.frozen.slots[near[near >= 0]] < len(corpus.frozen.base)) >= n:
+                return near
+            wanted *= 4
+        return super().candidates(queries, eligible, n)
+
     def score(self, queries: Queries, items: Array) -> Array:
         return self._profile.likeness(items[0])[None]
 
     def score_all(self, queries: Queries, items: Array) -> Array:
         return self._profile.likeness(items)[None]
+
+
+class _LikeText(_ByText):
+    """Items' own texts have near neighbours, which a rough pass finds. A short query's best matches stand out less."""
+
+    def __init__(self, state: State, profile: Profile) -> None:
+        self.items, self._profile, self._state = state.items, profile, state
+
+    def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
+        corpus = self.items.corpus
+        if getattr(corpus, "indexed", False) or eligible.size <= EXACT_UP_TO * n:
+            return super().candidates(queries, eligible, n)
+        sketches = sketches_of(corpus)
+        late = cached(self._state, "late texts", lambda: sketches.late(corpus))
+        return sketches.nearest(self._profile, late, eligible, n)[None]
 
 
 class _Search(_ByText):
@@ -72,9 +108,15 @@ class _Together(Scorer):
         self._items, self._scores = together(state.scorer, units)
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        allowed = eligible.mask[self._items] & ~np.isin(self._items, eligible.barred)
-        best = self._items[allowed][np.argsort(-self._scores[allowed], kind="stable")[:n]]
-        return np.concatenate([best, self._model.candidates(queries, eligible, n)[0]])[None]
+        allowed = eligible.mask[self._items] & (unbarred(self._items, eligible.starts, eligible.barred)[0] >= 0)
+        best = self._items[allowed]
+        if len(best) > n:
+            best = best[(-self._scores[allowed]).argsort(kind="stable")[:n]]
+        if len(best) == n and not self._profile:  # every other item scores less
+            return best[None]
+        barred = np.concatenate([eligible.barred, best])
+        others = Eligible(eligible.mask, eligible.size, np.array([0, len(barred)]), barred)
+        return np.concatenate([best, self._model.candidates(queries, others, max(n - len(best), n // 2))[0]])[None]
 
     def score(self, queries: Queries, items: Array) -> Array:
         scores = np.zeros(items.shape, np.float32)
@@ -88,9 +130,9 @@ def similar(state: State, units: Array, by: str, request: Request) -> tuple[Peop
     if by not in _BASES:
         raise unknown("kind of similarity", by, _BASES)
     by = "text" if by == "both" and not learns_together(state.scorer) else by
-    profile = Profile.of_items(state.items.corpus, units)
-    scorer = _ByText(state, profile) if by == "text" else _Together(state, units, profile if by == "both" else None)
-    person = someone(as_records(units, 1, state.items.activity.now, np.iinfo(np.int64).max))
+    profile = None if by == "together" else Profile.of_items(state.items.corpus, units)
+    scorer = _LikeText(state, profile) if profile and by == "text" else _Together(state, units, profile)
+    person = someone(as_records(units, 1, state.items.activity.now, FOREVER))
     return person, ranked(state, scorer, person, person.batch(request.now, request.barred), request, _BASES[by])
 
 
@@ -100,6 +142,6 @@ def search(state: State, profile: Profile, person: People, personal: float, requ
     if profile.empty:  # no word of it is known, and `basis` says so
         return recommended(state, person, request)
     batch = person.batch(request.now, request.barred)
-    has_taste = personal and state.scorer.personal and not len(batch.cold)
+    has_taste = personal and state.scorer.personal and not batch.colds
     scorer = _Search(state, profile, personal) if has_taste else _ByText(state, profile)
     return ranked(state, scorer, person, batch, request, TEXT)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
@@ -14,14 +14,17 @@ from thawrec.data.tables import NEVER, SECOND
 from thawrec.data.times import as_duration, as_time
 from thawrec.errors import InputError, unknown
 from thawrec.ranking.filters import Condition, conditions, passes
-from thawrec.state.catalogue import Catalogue, as_list
+from thawrec.ranking.references import every_match
+from thawrec.ranking.views import View
+from thawrec.state.catalogue import as_list
 from thawrec.state.state import State
 
 T = TypeVar("T")
 CACHED_BYTES = 2**27
-MOST_BARRED = 256  # a longer `exclude` goes into the mask, and not beside every user's history
-NO_UNITS = np.empty(0, np.int32)
+BARRED_SHARE = 64  # an `exclude` of more than one in so many items goes into the mask, and not beside each history
+NONE_BARRED = np.empty((1, 0), np.int32)
 _NO_CAPS = (np.empty((0, 0), np.int32), np.empty(0, np.int64))
+packed: Any = tuple.__new__  # makes a named tuple in half the time that its own constructor takes
 _duration = lru_cache(64)(as_duration)
 
 
@@ -43,30 +46,9 @@ class ListOptions(TypedDict, total=False):
 _NAMES = ListOptions.__annotations__.keys()
 
 
-class View:
-    """The items that pass a request's filters, whoever asks."""
-
-    def __init__(self, catalogue: Catalogue, rows: Array, grouped: bool) -> None:
-        self._catalogue, self.rows = catalogue, rows
-        self.mask, self.pick = rows, catalogue.lead  # by unit: whether it may be listed, and as which row
-        if grouped:
-            variants = catalogue.order[rows[catalogue.order]][::-1]  # the last write wins: the first id
-            self.mask, self.pick = np.zeros(len(catalogue.lead), bool), catalogue.lead.copy()
-            self.mask[catalogue.unit[variants]], self.pick[catalogue.unit[variants]] = True, variants
-        self.size = int(np.count_nonzero(self.mask))
-
-    @cached_property
-    def strays(self) -> Array:
-        """The units that come before a lower-numbered one by id, in that order. Scorers cut ties by number."""
-        units = np.flatnonzero(self.mask).astype(np.int32)
-        places = self._catalogue.place[self.pick[units]]
-        stray = places < np.maximum.accumulate(places)
-        return units[stray][np.argsort(places[stray])]
-
-
 class Request(NamedTuple):
     view: View
-    barred: Array  # units, beyond what each user has seen
+    barred: Array  # one row of units, beyond what each user has seen
     k: int
     offset: int
     now: int
@@ -91,10 +73,9 @@ def cached(state: State, key: Any, make: Callable[[], T]) -> T:
 
 
 def prepare(state: State, options: ListOptions) -> Request:
-    if not options.keys() <= _NAMES:
+    if options and not options.keys() <= _NAMES:
         raise unknown("option", min(options.keys() - _NAMES), _NAMES)
-    get, catalogue, recipe = options.get, state.catalogue, state.recipe
-    now = state.now()
+    get, recipe, now = options.get, state.recipe, state.now()
     if get("now") is not None:
         state.check_calendar("now")
         now = as_time(get("now"), recipe.data, True)
@@ -103,33 +84,35 @@ def prepare(state: State, options: ListOptions) -> Request:
     max_age = recipe.live.max_age if get("max_age") is None else get("max_age")
     since = NEVER if max_age is None or max_age == "none" else _since(state, max_age, now)
     key = (domains, bool(get("new_only")), since, () if get("where") is None else conditions(get("where")))
-    view = state.cache.get(key) or cached(state, key, lambda: _view(state, _passing(state, *key)))
-    barred = NO_UNITS if get("exclude") is None else catalogue.unit[_named(catalogue, get("exclude"))]
-    if get("allow") is not None or len(barred) > MOST_BARRED:
-        rows = view.rows.copy() if get("allow") is None else _only(view.rows, _named(catalogue, get("allow")))
-        if len(barred) > MOST_BARRED:
-            rows, barred = rows & ~np.isin(catalogue.unit, barred), NO_UNITS
-        view = _view(state, rows)
-    k = whole("k", get("k", 10), 1)
-    offset, new_slots = whole("offset", get("offset", 0), 0), whole("new_slots", get("new_slots", 0), 0)
+    rows, view = state.cache.get(key) or _filtered(state, key)
+    barred = NONE_BARRED
+    if get("allow") is not None or get("exclude") is not None:
+        view, barred = _by_name(state, rows, view, get("allow"), get("exclude"))
+    k = whole("k", options["k"], 1) if "k" in options else 10
+    offset = whole("offset", options["offset"], 0) if "offset" in options else 0
+    new_slots = min(whole("new_slots", options["new_slots"], 0), k) if "new_slots" in options else 0
     codes, caps = _caps(state, get("cap")) if get("cap") else _NO_CAPS
-    return Request(view, barred, k, offset, now, codes, caps, min(new_slots, k))
+    return packed(Request, (view, barred, k, offset, now, codes, caps, new_slots))
 
 
-def _view(state: State, rows: Array) -> View:
-    return View(state.catalogue, rows, state.recipe.live.group is not None)
+def _filtered(state: State, key: Any) -> tuple[Array, View]:
+    """Which rows pass, and their view."""
+    rows = _passing(state, *key)
+    return cached(state, key, lambda: (rows, View.of(state.catalogue, rows, state.recipe.live.group is not None)))
 
 
-def _named(catalogue: Catalogue, references: Any) -> Array:
-    return np.array(
-        [row for reference in catalogue.several(references) for row in catalogue.matches(reference)], np.int32
-    )
-
-
-def _only(mask: Array, rows: Array) -> Array:
-    kept = np.zeros(len(mask), bool)
-    kept[rows] = mask[rows]
-    return kept
+def _by_name(state: State, passing: Array, view: View, allow: Any, exclude: Any) -> tuple[View, Array]:
+    catalogue, barred = state.catalogue, NONE_BARRED
+    if allow is not None:
+        rows = every_match(catalogue, catalogue.several(allow))
+        view = View.of(catalogue, rows[passing[rows]], view.pick is not None)
+    if exclude is not None:
+        barred = catalogue.unit[every_match(catalogue, catalogue.several(exclude))][None]
+    if barred.size * BARRED_SHARE <= len(catalogue):
+        return view, barred
+    mask = view.mask.copy()
+    mask[barred] = False
+    return view.narrowed(mask), NONE_BARRED
 
 
 def _since(state: State, max_age: Any, now: int) -> int:
@@ -143,7 +126,8 @@ def _since(state: State, max_age: Any, now: int) -> int:
 def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
     catalogue, rows, data = state.catalogue, state.shown.copy(), state.recipe.data
     if domains is not None:
-        rows &= np.isin(catalogue.domain, [catalogue.domain_number(domain) for domain in as_list(domains)])
+        for other in set(range(len(catalogue.domains))) - set(map(catalogue.domain_number, as_list(domains))):
+            rows &= catalogue.domain != other
     if new_only:
         rows &= catalogue.fresh[catalogue.unit]
     if since > NEVER:

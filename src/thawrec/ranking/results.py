@@ -36,7 +36,7 @@ class Lists(NamedTuple):
     def _widened(self, width: int) -> "Lists":
         return Lists(self.counts, *(np.pad(matrix, ((0, 0), (0, width - matrix.shape[1]))) for matrix in self[1:]))
 
-    def part(self, lists: Array) -> "Lists":
+    def part(self, lists: Array | slice) -> "Lists":
         return Lists(*(field[lists] for field in self))
 
 
@@ -79,14 +79,15 @@ class Recommendations(Sequence[Row | ExplainedRow]):
         self._made: list[Row | ExplainedRow] | None = None
 
     def _flat(self, matrix: Array) -> Array:
-        counts = self._lists.counts
-        return matrix[0, : counts[0]] if len(counts) == 1 else matrix[np.arange(matrix.shape[1]) < counts[:, None]]
+        counts, width = self._lists.counts, matrix.shape[1]
+        full = counts.item() == width if len(counts) == 1 else (counts == width).all()
+        return matrix.ravel() if full else matrix[np.arange(width) < counts[:, None]]
 
     @property
     def _draft(self) -> bool:
         """The audience of a text that is no item."""
         rows = self._lists.rows
-        return rows.size > 0 and rows[0, 0] < 0
+        return rows.size > 0 and rows.item(0) < 0
 
     def _ranks(self) -> Array:
         return self._flat(np.indices(self._lists.rows.shape)[1] + 1 + self._offset)

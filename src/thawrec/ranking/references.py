@@ -1,0 +1,61 @@
+"""From the items that a request names to rows. Plain ids and pairs are looked up in bulk, and the rest one by one."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from thawrec.arrays import Array
+from thawrec.data.ids import as_id
+from thawrec.state.catalogue import Catalogue
+
+_PLAIN = {str, int, np.str_, np.int32, np.int64}
+
+
+def _by_domain(catalogue: Catalogue, references: list[Any]) -> list[Array] | None:
+    """Each reference's row or -1, once for each domain that it may be in; None if they can't be found in bulk."""
+    kinds = set(map(type, references))
+    if kinds <= _PLAIN:
+        ids = references if kinds == {str} else list(map(str, references))
+        ids = ids if "".join(ids).isascii() else list(map(as_id, ids))
+        return [catalogue.rows_in(domain, ids) for domain in catalogue.domains]
+    if kinds == {dict} and all("item" in reference for reference in references):
+        if all(reference.get("domain") is None for reference in references):
+            ids = [reference["item"] for reference in references]
+            return _by_domain(catalogue, ids) if set(map(type, ids)) <= _PLAIN else None
+        return _by_domain(catalogue, [(reference.get("domain"), reference["item"]) for reference in references])
+    if kinds <= {tuple, list}:
+        with suppress(TypeError, ValueError):
+            if (rows := catalogue.rows(references)).min() >= 0:
+                return [rows]
+    return None
+
+
+def every_match(catalogue: Catalogue, references: list[Any]) -> Array:
+    """All the rows that `references` can mean."""
+    if (found := _by_domain(catalogue, references)) is None:
+        return np.array([row for reference in references for row in catalogue.matches(reference)], np.int32)
+    rows = found[0] if len(found) == 1 else np.concatenate(found)
+    return rows[rows >= 0]
+
+
+def resolved(catalogue: Catalogue, references: list[Any], prefer: Any) -> tuple[Array, list[str]]:
+    """`catalogue.find` of each reference, and the ids of the unknown ones."""
+    if (found := _by_domain(catalogue, references)) is None:
+        rows = np.array([catalogue.find(reference, prefer) for reference in references], np.int32)
+    elif len(found) == 1:
+        rows = found[0]
+    else:
+        *_, second, rows = np.sort(found, axis=0)
+        if len(shared := (second >= 0).nonzero()[0]):
+            rows[shared] = found[catalogue.domains.index(prefer)][shared] if prefer in catalogue.domains else -1
+            for place in shared[rows[shared] < 0].tolist():
+                catalogue.find(references[place], prefer)  # raises, and says how to name the domain
+    return rows, [_id_in(references[place]) for place in (rows < 0).nonzero()[0].tolist()]
+
+
+def _id_in(reference: Any) -> str:
+    if isinstance(reference, Mapping):
+        return as_id(reference["item"])
+    return as_id(reference[1] if isinstance(reference, tuple | list) else reference)

@@ -1,0 +1,136 @@
+"""A rough likeness to every item, for a twentieth of the exact one's reading: 512 bits a vector, and the rarer words.
+
+Each bit says on which side of a random plane the vector lies, so the share of bits that differ tells the angle.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from thawrec.arrays import Array
+from thawrec.jit import kernel
+from thawrec.models.scorer import Eligible
+from thawrec.parallel import blocks
+from thawrec.ranking.likeness import Profile, Words, all_words, per_corpus
+from thawrec.text.corpus import Corpus
+
+PARTS = 8  # of 64 bits each
+POSTINGS, POSTINGS_SHARE = 8192, 8  # words count, the rarest first, until they have reached so many items and one in 8
+GROUPS = 4  # times the shortlist
+VECTORS_AT_ONCE = 4096
+
+
+class Sketches:
+    def __init__(self, corpus: Corpus) -> None:
+        base, postings = corpus.frozen.base, corpus.at_fit.words.T.tocsr()
+        self._planes = np.random.default_rng(0).standard_normal((base.shape[1], 64 * PARTS), np.float32)
+        self._bits, self._postings = self._sketched(base), (postings.indptr, postings.indices, postings.data)
+
+    def _sketched(self, vectors: Array) -> Array:
+        """A column for each vector, so that the processor compares several at once."""
+        bits = np.empty((PARTS, len(vectors)), np.uint64)
+        for part in blocks(len(vectors), VECTORS_AT_ONCE):
+            bits[:, part] = np.packbits(vectors[part] @ self._planes > 0, axis=1).view(np.uint64).T
+        return bits
+
+    def late(self, corpus: Corpus) -> tuple[Array, Array]:
+        """The items that were added or changed since the fit; and the bits by slot, brought up to date."""
+        frozen, bits = corpus.frozen, self._bits
+        slots, fitted = frozen.slots[: len(frozen)], len(frozen.base)
+        if (used := int(slots.max()) + 1) > bits.shape[1]:  # slots are never written twice
+            self._bits = bits = np.hstack([bits, self._sketched(frozen.tail[bits.shape[1] - fitted : used - fitted])])
+        return np.flatnonzero(slots >= fitted), bits
+
+    def nearest(self, profile: Profile, late: tuple[Array, Array], eligible: Eligible, n: int) -> Array:
+        """At least `n` eligible items, and seldom many more, among which are nearly all of the most alike."""
+        (items, bits), corpus = late, profile.corpus
+        own = bits[:, corpus.frozen.slots[profile.item]] if profile.item >= 0 else self._sketched(profile.vector[None])
+        rough = _by_bits(bits, own.flatten(), profile.vector)
+        _add_words(rough, profile.words, profile.by_word, *self._postings, items, all_words(corpus))
+        return _best(rough, eligible.mask, eligible.barred, n)
+
+
+sketches_of = per_corpus(Sketches)
+
+
+def _count_ones(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_ones: Any = intrinsic(_count_ones)
+
+
+@kernel
+def _by_bits(bits: Array, own: Array, vector: Array) -> Array:
+    """By slot, about the product of `vector` with each."""
+    rough, squares = np.empty(bits.shape[1], np.float32), np.float32(0)
+    for column in range(len(vector)):
+        squares += vector[column] * vector[column]
+    length = np.sqrt(squares)
+    for slot in range(len(rough)):
+        differing = np.uint64(0)
+        for part in range(PARTS):
+            differing += _ones(bits[part, slot] ^ own[part])
+        agreement = np.float32(1) - np.float32(np.int32(differing)) * np.float32(2 / (64 * PARTS))
+        rough[slot] = length * agreement * (np.float32(1.5) - np.float32(0.5) * agreement * agreement)  # near a sine
+    return rough
+
+
+@kernel
+def _add_words(
+    rough: Array, words: Array, by_word: Array, starts: Array, owners: Array, weights: Array, late: Array, every: Words
+) -> None:
+    """Add the likeness by words, and go from slots to items."""
+    slots, _, _, _, pool, bounds = every
+    budget, word, pool_weights = POSTINGS + len(rough) // POSTINGS_SHARE, len(by_word), pool.view(np.float32)
+    while budget > 0:
+        rarer, word = word, -1
+        for other in words:  # words are numbered from the commonest
+            word = other if word < other < rarer else word
+        if word < 0:
+            break
+        budget -= starts[word + 1] - starts[word]
+        weight = by_word[word]
+        for entry in range(np.uint64(starts[word]), np.uint64(starts[word + 1])):
+            rough[np.uint64(owners[entry])] += weight * weights[entry]
+    moved = np.empty(len(late), np.float32)
+    for place, item in enumerate(late):
+        total = rough[slots[item]]
+        for entry in range(bounds[item, 0], bounds[item, 1]):
+            total += by_word[pool[entry, 0]] * pool_weights[entry, 1]
+        moved[place] = total
+    for place, item in enumerate(late):
+        rough[item] = moved[place]
+
+
+@kernel
+def _best(rough: Array, mask: Array, barred: Array, n: int) -> Array:
+    """The items from a floor upwards: the n-th highest among the peaks of interleaved groups. Ties go by number."""
+    groups, lowest = GROUPS * n, np.float32(-np.inf)
+    peaks, values = np.full(groups, lowest, np.float32), rough[: len(mask)]
+    for item in barred:
+        values[item] = lowest
+    for start in range(0, len(mask), groups):
+        run, allowed = values[start : start + groups], mask[start : start + groups]
+        for group in range(len(run)):
+            run[group] = run[group] if allowed[group] else lowest
+            peaks[group] = run[group] if run[group] > peaks[group] else peaks[group]
+    low, high = np.float32(-2), np.float32(2)
+    for _ in range(24):
+        middle, above = (low + high) / np.float32(2), 0
+        for group in range(groups):
+            above += peaks[group] > middle
+        low, high = (middle, high) if above >= n else (low, middle)
+    found, count = np.empty(len(mask), np.int32), 0
+    for group in range(groups):
+        if peaks[group] > high:
+            for item in range(group, len(mask), groups):
+                found[count] = item
+                count += values[item] > high
+    for item in range(len(mask)):
+        if count >= n:
+            break
+        found[count] = item
+        count += low < values[item] <= high
+    return found[:count]
