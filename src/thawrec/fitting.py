@@ -127,7 +127,7 @@ def _train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
     worded = dataset.items if vectors is None else dataset.items.with_columns(vectors.gather(dataset.items[VECTOR]))
     del vectors
     dataset = replace(dataset, items=dataset.items.drop(VECTOR, strict=False))
-    corpus = Corpus.build(worded, encoder_for(recipe, choices.encoder), dataset.likes)
+    corpus = Corpus.build(worded, encoder_for(recipe, choices.encoder, recipe.options.device), dataset.likes)
     del worded
     items = Items(dataset.item_domain, corpus, Activity.of(dataset))
     recent = dataset if since is None else dataset.with_events(dataset.events[dataset.events.time >= since])
@@ -190,4 +190,4 @@ def _numbered(tables: Tables, group: str | None) -> tuple[Dataset, Catalogue]:
         "lead": lead,
         "fresh": np.bincount(dataset.events.item, minlength=len(lead)) == 0,
     }
-    return dataset, Catalogue(dataset.domains, frame["item"], arrays, lambda: frame)
+    return dataset, Catalogue(dataset.domains, frame["item"], arrays, frame.lazy)

@@ -130,3 +130,23 @@ def test_a_small_write_allocates_nothing_like_the_catalogue():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 2 * count  # one array of booleans, to shift the places
+
+
+def test_filters_after_writes_are_those_of_a_fresh_load(folder):
+    model = thawrec.load(folder, live=True)
+    filters = ["price<9", "tags~odd", {"author": None}, {"author": {"!=": "a1"}}, {"in_stock": True}]
+    writes = [
+        [{"item": "new", "title": "rocket", "price": 1.0, "tags": ["odd"]}],
+        [{"item": "b1", "price": 50.0, "author": "a2"}, {"item": "b0", "in_stock": "true"}],
+        [{"item": "bare"}],
+        [{"item": "new", "author": "a1", "colour": "red"}],
+        *[[{"item": f"b{number}", "price": (number + turn) % 12} for number in range(200)] for turn in range(2)],
+        [{"item": "b2", "price": 0.5}],
+    ]
+    for rows in writes:
+        model.add_items(rows, domain="books")
+        model.hide_items([f"b{len(rows) + 10}"], "books")
+        fresh = thawrec.load(folder)
+        for where in filters:
+            assert model.recommend("u1", k=400, where=where) == fresh.recommend("u1", k=400, where=where)
+    assert model.item_table(["new", "b2"]).select("price", "colour").rows() == [(1, "red"), (0.5, None)]

@@ -33,7 +33,7 @@ def as_list(references: Any) -> list[Any]:
 
 
 class Catalogue:
-    def __init__(self, domains: list[str], ids: pl.Series, arrays: Arrays, columns: Callable[[], pl.DataFrame]) -> None:
+    def __init__(self, domains: list[str], ids: pl.Series, arrays: Arrays, columns: Callable[[], pl.LazyFrame]) -> None:
         self.domains, self.ids, self.columns = domains, Ids(ids), Columns(columns, len(ids))
         self.domain, self.unit = arrays["domain"], arrays["unit"]  # of each row
         self.order = arrays["order"]  # the rows by (domain, id)
@@ -60,7 +60,7 @@ class Catalogue:
         return {domain: _Bisected(self, number) for number, domain in enumerate(self.domains)}
 
     def warm_up(self) -> None:
-        self._rows, self.place, self.shares_ids, self.columns.names  # noqa: B018
+        self._rows, self.place, self.shares_ids, self.columns.rows(self.lead[:1])
 
     def place_for(self, domain: int, item: str) -> int:
         """Where in `order` an item is, or would be."""

@@ -12,7 +12,7 @@ from thawrec.data.numbers import as_booleans
 from thawrec.data.table import stack
 from thawrec.data.tables import PUBLISHED, TEXT, VECTOR
 from thawrec.errors import InputError, unknown
-from thawrec.state.ids import tidied
+from thawrec.state.ids import MOST_CHUNKS
 
 KEY = ["domain", "item"]
 LISTED = "_listed"  # true for an item that came in an item table, null for one that only events named
@@ -43,7 +43,7 @@ def converted(values: pl.Series, dtype: pl.DataType, strict: bool = True) -> pl.
 
 def _joinable(new: pl.Series, old: pl.Series) -> pl.Series:
     """`new` in the type of `old` where that loses nothing, so that a late "true" doesn't turn a column into text."""
-    if new.dtype != old.dtype and old.null_count() < len(old):
+    if old.null_count() < len(old):
         with suppress(pl.exceptions.PolarsError):
             same = converted(new, old.dtype)
             return new if new.dtype.is_numeric() and old.dtype.is_numeric() and (same != new).any() else same
@@ -51,32 +51,51 @@ def _joinable(new: pl.Series, old: pl.Series) -> pl.Series:
 
 
 class Columns:
-    """An update appends the item's whole row again, so that nothing is copied. `read` is called on first use."""
+    """The table of the fit or the last checkpoint, which is read on first use, and a tail of the rows that came since.
 
-    def __init__(self, read: Callable[[], pl.DataFrame], count: int) -> None:
-        self._read, self._count, self._settled = read, count, count
+    An update appends the item's whole row to the tail again, so that nothing is copied.
+    """
+
+    def __init__(self, scan: Callable[[], pl.LazyFrame], count: int) -> None:
+        self._scan, self._count, self._settled = scan, count, count
         self._slots = np.arange(count, dtype=np.uint32)
 
     @cached_property
+    def _base(self) -> pl.DataFrame:
+        return self._scan().collect().rechunk()
+
+    @cached_property
+    def _tail(self) -> pl.DataFrame:
+        return self._scan().collect_schema().to_frame()
+
+    @cached_property
     def _frame(self) -> pl.DataFrame:
-        return self._read()
+        frame = stack([self._base, self._tail])
+        self._base = frame.head(self._settled)  # in the tail's types, so that it is converted once
+        return frame
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self._tail.schema
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self._frame.columns if name not in _INTERNAL]
+        return [name for name in self._tail.columns if name not in _INTERNAL]
 
     def rows(self, rows: Array | slice = slice(None)) -> pl.DataFrame:
-        return self._frame[self._slots[: self._count][rows]]
+        slots = self._slots[: self._count][rows]
+        return self._frame[slots] if len(slots) else self._tail.clear()
 
-    def column(self, name: str) -> pl.Series:
+    def column(self, name: str, rows: Array | slice = slice(None)) -> pl.Series:
         if name not in self.names:
             raise unknown("item column", name, self.names)
-        return self._frame[name].gather(self._slots[: self._count])
+        return self._frame[name].gather(self._slots[: self._count][rows])
 
     def updated(self, given: pl.DataFrame, known: Array) -> pl.DataFrame:
         """Whole rows, one per item, for the items in `given`. Those among them at `known` keep what is null there."""
-        frame = self._frame
-        given = given.with_columns(_joinable(given[name], frame[name]) for name in given.columns if name in frame)
+        types = self.schema
+        if odd := [name for name, dtype in given.schema.items() if dtype not in (types.get(name, dtype), pl.Null)]:
+            given = given.with_columns(_joinable(given[name], self._frame[name]) for name in odd)
         if len(known):
             given = stack([self.rows(known), given])
         if len(known) or (len(given) > 1 and given.select(KEY).is_duplicated().any()):
@@ -86,17 +105,19 @@ class Columns:
     def extended(self, values: pl.DataFrame) -> pl.DataFrame:
         """What `put` takes. This is apart from it, so that a column of the wrong type changes nothing."""
         try:
-            frame = stack([self._frame, values.drop(VECTOR, strict=False)])
+            tail = stack([self._tail, values.drop(VECTOR, strict=False)])
         except pl.exceptions.PolarsError as error:
             raise InputError(f"The item columns don't go with those of the model: {error}") from None
-        return tidied(frame, self._settled)
+        return tail.rechunk() if max(tail.n_chunks("all")) > MOST_CHUNKS else tail
 
     def put(self, rows: Array, extended: pl.DataFrame) -> None:
         """`rows`, which are known or come next in number, are now the last ones of `extended`."""
         self._count = max(self._count, int(rows.max(initial=-1)) + 1)
         self._slots = grown(self._slots, self._count)
-        self._slots[rows] = np.arange(len(extended) - len(rows), len(extended))
-        self._frame = extended
-        if len(extended) > 2 * self._count:
-            self._frame, self._slots = self.rows().rechunk(), np.arange(self._count, dtype=np.uint32)
-            self._settled = self._count
+        self._slots[rows] = self._settled + np.arange(len(extended) - len(rows), len(extended))
+        self._tail = extended
+        self.__dict__.pop("_frame", None)
+        if len(extended) > self._count:
+            self._base, self._tail = self.rows().rechunk(), extended.clear()
+            self._settled, self._slots = self._count, np.arange(self._count, dtype=np.uint32)
+            del self._frame

@@ -53,7 +53,8 @@ class _AbsentEncoder:
         raise InputError(f"This needs your encoder {self.name!r}. In Python, pass it: thawrec.load(..., encoder=...).")
 
 
-def encoder_for(recipe: Recipe, own: Encoder | None) -> Encoder | None:
+def encoder_for(recipe: Recipe, own: Encoder | None, device: str = "cpu") -> Encoder | None:
+    """Only a fit names a device: a loaded model never imports PyTorch, and may be where there is no GPU."""
     name = recipe.options.encoder
     if name == "none":
         return None
@@ -61,5 +62,4 @@ def encoder_for(recipe: Recipe, own: Encoder | None) -> Encoder | None:
         raise InputError(f"The model was fitted with the encoder {name!r}, and another one's vectors would not match.")
     if recipe.own_encoder:
         return own or _AbsentEncoder(name)
-    # A model fitted on a GPU may be loaded where there is none.
-    return named_encoder(name, recipe.options.threads, "cpu" if recipe.options.device == "cpu" else "auto")
+    return named_encoder(name, recipe.options.threads, device)

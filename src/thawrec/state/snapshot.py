@@ -49,13 +49,11 @@ class Snapshot(NamedTuple):
 
     def state(self, scorer: type[Scorer], encoder: Encoder | None) -> State:
         recipe, fitted, changing, table = self.recipe, self.fitted, self.changing, self.table
-        catalogue = Catalogue(recipe.domains, self.ids, under("catalogue", changing), lambda: _read(table))
+        catalogue = Catalogue(
+            recipe.domains, self.ids, under("catalogue", changing), lambda: pl.scan_parquet(table.tobytes())
+        )
         corpus = Corpus(under("corpus", fitted), under("corpus", changing), encoder)
         items = Items(catalogue.domain[catalogue.lead], corpus, Activity(under("activity", changing)))
         histories = Histories(self.users, under("histories", changing))
         fit = scorer(items, scorer.Settings.pick(recipe.settings), under("scorer", fitted), under("scorer", changing))
         return State(recipe, fit, catalogue, histories, self.marks)
-
-
-def _read(table: Array) -> pl.DataFrame:
-    return pl.read_parquet(table.tobytes()).rechunk()

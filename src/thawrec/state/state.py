@@ -24,6 +24,7 @@ from thawrec.state.gate import Gate
 from thawrec.state.groups import Groups
 from thawrec.state.growing import Growing
 from thawrec.state.histories import Histories, as_records
+from thawrec.state.masks import RowMask
 from thawrec.state.recipe import Recipe
 from thawrec.text.corpus import Texts
 
@@ -61,7 +62,7 @@ class State:
         self.catalogue, self.histories, self.items = catalogue, histories, scorer.items
         self.popular = Popular(self.items, None, {}, {})
         self.gate, self.revision = Gate(), 0  # the count of changes
-        self.cache: dict[Any, Any] = {}  # whatever readers derive from the catalogue; emptied when that changes
+        self.cache: dict[Any, Any] = {}  # whatever readers derive from the catalogue; see `_outdate`
         self._groups = Groups(catalogue, recipe.live.group)
         self._domains = Growing(self.items.domain[: len(self.items)])
         self._wall = recipe.live.clock == "wall"
@@ -88,9 +89,16 @@ class State:
         """Which rows are neither hidden nor removed."""
         return self._shown[: len(self.catalogue)]
 
+    def _outdate(self, plan: ItemPlan | None) -> None:
+        """Before the catalogue changes, empty the cache of all but the masks that can catch up."""
+        masks = {key: value for key, value in self.cache.items() if isinstance(value, RowMask)}
+        if plan and masks:
+            same_types = plan.columns.schema == self.catalogue.columns.schema
+            masks = {key: mask for key, mask in masks.items() if same_types and mask.outlasts(plan.rows)}
+        self.cache = masks
+
     def _show(self, items: pl.DataFrame) -> None:
-        """Bring `shown`, and all that is derived from the catalogue, up to date for these items."""
-        self.cache.clear()
+        """Bring `shown` up to date for these items."""
         if "_shown" in self.__dict__:
             keys, marks = keys_of(items), self.marks
             rows, self._shown = self.catalogue.rows(keys), grown(self._shown, len(self.catalogue))
@@ -161,6 +169,8 @@ class State:
         with self.gate.closed():
             self.revision += 1
             self.marks.take(change)
+            if plan.items or len(change.items):
+                self._outdate(plan.items)
             if plan.items:
                 self._commit_items(plan.items, events, change.stamp)
             if plan.items or len(change.items):

@@ -69,8 +69,8 @@ class Generation:
             raise InputError(f"This model was fitted as {recipe.options.model!r}, so it can't be loaded as {model!r}.")
         scorer = scorer_class(model or recipe.options.model)
         fitted, changing, table, users = (self._open(manifest, name) for name in (FITTED, STATE, ITEMS, USERS))
-        ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"].rechunk()
-        names = pl.read_parquet(users.tobytes())["user"].rechunk()
+        ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"]
+        names = pl.read_parquet(users.tobytes())["user"]
         snapshot = Snapshot(recipe, arrays_in(fitted), arrays_in(changing), table, ids, names, self.marks(manifest))
         return snapshot.state(scorer, encoder_for(recipe, encoder))
 
