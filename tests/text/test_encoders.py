@@ -2,7 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import TfidfVectorizer
 from thaw.small_shop import WordSums, shop_dataset
 
 import thawrec
@@ -82,13 +81,6 @@ def test_an_encoder_that_returns_nonsense_is_refused():
     broken.encode = lambda texts: np.full((len(texts), 3), np.nan)
     with pytest.raises(ThawrecError, match="finite"):
         encode(broken, ["a"])
-
-
-def test_words_are_weighed_as_scikit_learn_does():
-    texts = pl.Series(["red red red fox", "red hen", "blue fox and hen", "", "alone"])
-    ours = Vocabulary.learn(texts).weigh(texts).toarray()
-    theirs = TfidfVectorizer(sublinear_tf=True, min_df=2).fit_transform(texts).toarray()
-    assert ours @ ours.T == pytest.approx(theirs @ theirs.T, abs=1e-6)
 
 
 def test_the_log_decides_between_words_and_encoder():

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from thawrec.arrays import Array, offsets, spans, unit
 from thawrec.data.dataset import Events
+from thawrec.parallel import blocks
 
 # The first is for a log too small to tell. The last leaves the encoder a say where no word is shared, as in a search.
 SHARES = (0.3, 0.5, 0.7, 0.85, 0.95)
@@ -13,16 +14,17 @@ MOST_USERS, FEWEST_USERS, RIVALS, HISTORY = 2000, 100, 1000, 20
 
 def word_share(words: sp.csr_array, frozen: Array, likes: Events | None) -> float:
     """The share of words under which users' earlier likes rank their last one highest among random items."""
-    if not frozen.any():
+    if not any(frozen[rows].any() for rows in blocks(len(frozen), 1024)):
         return 1.0
     if likes is None:
         return SHARES[0]
     random = np.random.default_rng(0)
-    counts = np.bincount(likes.user)
+    starts = np.searchsorted(likes.user, np.arange(likes.user.max(initial=0) + 2, dtype=likes.user.dtype))
+    counts = np.diff(starts)
     users = random.permutation(np.flatnonzero(counts > 1))[:MOST_USERS]
     if len(users) < FEWEST_USERS:
         return SHARES[0]
-    last, lengths = np.cumsum(counts)[users] - 1, np.minimum(counts[users] - 1, HISTORY)
+    last, lengths = starts[users + 1] - 1, np.minimum(counts[users] - 1, HISTORY)
     earlier = likes.item[spans(last - lengths, lengths)]
     histories = sp.csr_array((np.ones(len(earlier), np.float32), earlier, offsets(lengths)), (len(users), len(frozen)))
     rivals, wanted = random.permutation(len(frozen))[:RIVALS], likes.item[last]
@@ -32,10 +34,11 @@ def word_share(words: sp.csr_array, frozen: Array, likes: Events | None) -> floa
     # How far each rival is ahead of the wanted item.
     by_words = ((profiles @ words[rivals].T).toarray() - profiles.multiply(words[wanted]).sum(axis=1)[:, None]) * scale
     by_encoder = vectors @ frozen[rivals].T - (vectors * frozen[wanted]).sum(axis=1)[:, None]
-    fair = (histories[:, rivals].toarray() == 0) & (rivals != wanted[:, None])
+    unfair = (histories[:, rivals].toarray() != 0) | (rivals == wanted[:, None])
+    by_words[unfair] = by_encoder[unfair] = -1
 
     def gain(share: float) -> float:
-        ahead = (1 + np.sign(share * by_words + (1 - share) * by_encoder)) / 2
-        return float((1 / np.log2(2 + (ahead * fair).sum(axis=1))).mean())
+        signs = np.sign(by_words + (1 - share) / share * by_encoder).sum(axis=1)
+        return float((1 / np.log2(2 + (len(rivals) + signs) / 2)).mean())  # a tie is half ahead
 
     return max(SHARES, key=gain)

@@ -28,8 +28,10 @@ def cache_folder() -> Path:
 
 def _connect(path: Path | str) -> sqlite3.Connection:
     cache = sqlite3.connect(path, timeout=60)
+    # Large pages waste less room around vectors, and 64 MB of them hold the index of two million.
     cache.executescript(
-        "PRAGMA synchronous = NORMAL; CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, vector BLOB)"
+        "PRAGMA page_size = 16384; PRAGMA cache_size = -65536; PRAGMA synchronous = NORMAL;"
+        "CREATE TABLE IF NOT EXISTS vectors (key BLOB UNIQUE, vector BLOB)"
     )
     return cache
 
@@ -73,13 +75,11 @@ def _take_stored(cache: sqlite3.Connection, wanted: dict[bytes, int]) -> Iterato
     keys = list(wanted)
     for part in blocks(len(keys), KEYS_PER_QUERY):
         marks = ",".join("?" * len(keys[part]))
-        if found := cache.execute(f"SELECT key, vector FROM vectors WHERE key IN ({marks})", keys[part]).fetchall():
-            for _, alike in groupby(found, lambda entry: len(entry[1])):
-                hits, vectors = zip(*alike, strict=True)
-                yield (
-                    [wanted.pop(key) for key in hits],
-                    np.frombuffer(b"".join(vectors), np.float32).reshape(len(hits), -1),
-                )
+        found = cache.execute(f"SELECT key, vector FROM vectors WHERE key IN ({marks})", keys[part]).fetchall()
+        for size, alike in groupby(found, lambda entry: len(entry[1])):
+            hits, blobs = zip(*alike, strict=True)
+            vectors = np.frombuffer(b"".join(blobs), np.float32).reshape(len(hits), size // 4)
+            yield [wanted.pop(key) for key in hits], vectors
 
 
 def _make_rest(

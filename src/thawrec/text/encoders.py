@@ -16,6 +16,7 @@ from thawrec.errors import ThawrecError, missing_extra
 from thawrec.parallel import blocks, map_parts, map_threads, thread_count
 from thawrec.progress import track
 from thawrec.text import minilm
+from thawrec.text.words import beyond_ascii
 
 MINILM = "minilm-8bit"  # vectors are cached under this name, so change it when they change
 MINILM_SOURCE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -193,11 +194,11 @@ def encode_in_parts(encoder: Encoder, texts: list[str]) -> Iterator[Array]:
 
 def readable(encoder: Encoder | None, texts: pl.Series) -> Array:
     """Which texts to encode. To MiniLM, which knows English, all texts in another script look alike."""
-    if encoder is None or encoder.name != MINILM:
-        return (texts != "").to_numpy()
-    start = texts.str.head(200)
-    foreign = start.str.count_matches(r"[\p{L}--\p{Latin}]")
-    return ((texts != "") & (foreign <= start.str.count_matches(r"\p{Latin}") / 2)).to_numpy()
+    wanted = texts.str.len_bytes().to_numpy() > 0
+    if encoder is not None and encoder.name == MINILM and len(rows := beyond_ascii(texts)):
+        start = texts.gather(rows).str.head(200)
+        wanted[rows] = start.str.count_matches(r"[\p{L}--\p{Latin}]") <= start.str.count_matches(r"\p{Latin}") / 2
+    return wanted
 
 
 def named_encoder(name: str, threads: int | None = None, device: str = "auto") -> Encoder | None:

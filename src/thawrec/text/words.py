@@ -3,7 +3,10 @@
 import re
 import unicodedata
 
+import numpy as np
 import polars as pl
+
+from thawrec.arrays import Array
 
 _HAN = r"\u3005\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 # Chinese, Japanese, Thai, Lao, Burmese and Khmer leave out spaces, and Korean glues endings to its words.
@@ -14,9 +17,14 @@ _OPTIONAL = re.compile(r"(?<=[a-z\u03b1-\u03c9])[\u0300-\u036f]+|[\u0591-\u05bd\
 _SYMBOLS = re.compile("[™℠]")  # they would fold into letters of the word before
 
 
+def beyond_ascii(texts: pl.Series) -> Array:
+    """The rows that have other characters. Most have none, and can skip the slow steps."""
+    return np.flatnonzero(texts.str.len_bytes().to_numpy() > texts.str.len_chars().to_numpy())
+
+
 def split_words(texts: pl.Series) -> pl.Series:
     """Each text's words in order, as a list. A text's words never depend on the other texts."""
-    rows = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    rows = beyond_ascii(texts)
     if len(rows):
         texts = texts.clone().scatter(rows, [_spaced(_folded(text)) for text in texts.gather(rows)])
     return texts.str.to_lowercase().str.extract_all(r"\w+")
