@@ -1,9 +1,9 @@
 """The server under wrk on loopback, beside empty endpoints and implicit's ALS in the same application.
 
-    python benchmarks/serving.py FOLDER [--seconds 4] [--minutes 10] [--workers 1]
+    python benchmarks/serving.py FOLDER [--items 100000] [--seconds 4] [--minutes 10] [--workers 1]
 
-The first run fits both models on a generated catalogue and keeps them in FOLDER. With --minutes, it only watches the
-memory of `thawrec serve` under load. Needs wrk, implicit and psutil.
+The first run generates a task with as many users as items, fits both models and keeps them in FOLDER. With --minutes,
+it only watches the memory of `thawrec serve` under load. Needs wrk, implicit and psutil.
 """
 
 import argparse
@@ -23,19 +23,21 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import msgspec
 import numpy as np
 import polars as pl
 import psutil
 import scipy.sparse as sp
 from fastapi import FastAPI
 from implicit.cpu.als import AlternatingLeastSquares
+from tasks import Task
 
-import thawrec
+from thawrec.generated import write_task
 from thawrec.server import bodies, process
-from thawrec.server.endpoint import Endpoint
+from thawrec.server.endpoint import Endpoint, Shortcut
 from thawrec.server.operations import Operation
 
-ITEMS, USERS, LIKES, TOPICS, WIDTH = 100_000, 50_000, 20, 1000, 32
+DOMAIN = "books"
 FACTORS, CONNECTIONS, CROWD, ROUNDS = 64, 8, 64, 3
 SCRIPT = """
 local requests = {}
@@ -54,53 +56,37 @@ end
 """
 
 
-def generated_items(first: int, count: int) -> pl.DataFrame:
-    """Each item has a topic, which shows in its words and its vector."""
-    numbers, random = np.arange(first, first + count), np.random.default_rng(first + 1)
-    topics, centres = numbers % TOPICS, np.random.default_rng(0).normal(size=(TOPICS, WIDTH))
-    words = topics[:, None] * 20 + random.integers(40, size=(count, 8))
-    vectors = (centres[topics] + 0.7 * random.normal(size=(count, WIDTH))).astype(np.float32)
-    titles = [" ".join(f"w{word}" for word in row) for row in words.tolist()]
-    return pl.DataFrame(
-        {"item": [f"i{n}" for n in numbers], "title": titles, "vector": vectors, "in_stock": numbers % 7 > 0}
-    )
+def liked_matrix(folder: Path) -> sp.csr_matrix:
+    """By the numbers in the ids."""
+    task = Task(folder / "task")
+    log = pl.read_parquet(task.interactions[DOMAIN], columns=["user", "item"])
+    users, items = log.select(pl.all().str.slice(1).cast(pl.Int32)).to_numpy().T
+    shape = users.max() + 1, pl.scan_parquet(task.items[DOMAIN]).select(pl.len()).collect().item()
+    return sp.csr_matrix((np.ones(len(users), np.float32), (users, items)), shape)
 
 
-def generated_likes() -> tuple[np.ndarray, np.ndarray]:
-    """Each user likes items of three topics, and the earlier items of a topic more."""
-    random = np.random.default_rng(0)
-    users = np.repeat(np.arange(USERS), LIKES)
-    topics = random.integers(TOPICS, size=(USERS, 3))[users, random.integers(3, size=len(users))]
-    return users, topics + TOPICS * (random.random(len(users)) ** 2 * (ITEMS // TOPICS)).astype(int)
-
-
-def liked_matrix() -> sp.csr_matrix:
-    users, items = generated_likes()
-    return sp.csr_matrix((np.ones(len(users), np.float32), (users, items)), (USERS, ITEMS))
-
-
-def fit(folder: Path) -> None:
+def fit(folder: Path, items: int) -> None:
+    if not (folder / "task" / "task.json").exists():
+        write_task(folder / "task", items, domains=[DOMAIN])
     if not (folder / "model").exists():
-        users, items = generated_likes()
-        log = pl.DataFrame({"user": [f"u{n}" for n in users], "item": [f"i{n}" for n in items]})
-        model = thawrec.fit(log, generated_items(0, ITEMS), text="title", vector_column="vector", preset="fast")
-        model.save(folder / "model")
+        Task(folder / "task").fit(preset="fast").save(folder / "model")
     if not (folder / "als.npz").exists():
         als = AlternatingLeastSquares(FACTORS, iterations=5, random_state=0)
-        als.fit(liked_matrix(), show_progress=False)
+        als.fit(liked_matrix(folder), show_progress=False)
         als.save(folder / "als.npz")
 
 
 class OnTheLoop(Endpoint):
     async def read(self, *given: Any) -> bytes:
+        await self._live.catch_up()
         return self._work(*given)
 
 
 def with_peers() -> FastAPI:
-    """The real application. The extra routes go first, where routing costs least."""
-    app, liked = process.worker_app(), liked_matrix()
-    als, live = AlternatingLeastSquares.load(os.environ["ALS"]), app.state.live
-    users, items = {f"u{n}": n for n in range(USERS)}, [f"i{n}" for n in range(ITEMS)]
+    """The real application. The extra operations are reached as its own are, and FastAPI's route comes first."""
+    app, liked = process.worker_app(), liked_matrix(folder := Path(os.environ["FOLDER"]))
+    als, live = AlternatingLeastSquares.load(folder / "als.npz"), app.state.live
+    users, items = {f"u{n}": n for n in range(liked.shape[0])}, [f"i{n}" for n in range(liked.shape[1])]
 
     def by_als(_: Any, body: bodies.Recommend) -> bodies.ItemList:
         user = users[body.user]
@@ -113,10 +99,11 @@ def with_peers() -> FastAPI:
     async def empty():
         return {}
 
+    endpoints = next(layer.kwargs["endpoints"] for layer in app.user_middleware if layer.cls is Shortcut)
     for function in (by_als, nothing):
-        app.add_route(f"/v1/{function.__name__}", OnTheLoop(Operation(function), live, False), ["POST"])
+        endpoints["POST", f"/v1/{function.__name__}"] = OnTheLoop(Operation(function), live, False)
     app.post("/empty")(empty)
-    app.router.routes[:] = [*app.router.routes[:-4:-1], *app.router.routes[:-3]]
+    app.router.routes.insert(0, app.router.routes.pop())
     return app
 
 
@@ -157,13 +144,13 @@ def serving(folder: Path, workers: int, peers: bool) -> Iterator[Server]:
     with tempfile.TemporaryDirectory(dir=folder) as scratch, socket.create_server(("127.0.0.1", 0)) as probe:
         port, model = probe.getsockname()[1], shutil.copytree(folder / "model", Path(scratch, "model"))
         probe.close()
-        (script := Path(scratch, "requests.lua")).write_text(SCRIPT % USERS)
+        (script := Path(scratch, "requests.lua")).write_text(SCRIPT % liked_matrix(folder).shape[0])
         command = [Path(sys.executable).with_name("thawrec"), "serve", model, "--writable"]
         command += [f"--port={port}", f"--workers={workers}"]
         if peers:
             code = f"import serving; serving.process.run('serving:with_peers', '127.0.0.1', {port}, {workers})"
             command = [sys.executable, "-c", code]
-        settings = {process.SETTINGS: json.dumps({"folder": str(model), "writable": True}), "ALS": f"{folder}/als.npz"}
+        settings = {process.SETTINGS: json.dumps({"folder": str(model), "writable": True}), "FOLDER": str(folder)}
         environment = os.environ | settings | {"PYTHONPATH": str(Path(__file__).parent), "OPENBLAS_NUM_THREADS": "1"}
         with (log := Path(scratch, "log")).open("w") as file:
             child = subprocess.Popen(command, env=environment, stderr=file)
@@ -178,11 +165,15 @@ def serving(folder: Path, workers: int, peers: bool) -> Iterator[Server]:
             child.wait()
 
 
-def adding(server: Server, firsts: Iterator[int], size: int, pause: float) -> Callable[[], int]:
+def adding(server: Server, folder: Path, numbers: Iterator[int], size: int, pause: float) -> Callable[[], int]:
+    """The task's new items, over and over under new ids. They are encoded beforehand, to leave the cores to others."""
+    rows = pl.read_parquet(Task(folder / "task").new_items).drop("item").to_dicts()
+    encoded = itertools.cycle([msgspec.json.encode(row)[1:] for row in rows])
+
     def add() -> int:
-        server.client.post(
-            "/v1/items", json={"items": generated_items(next(firsts), size).to_dicts()}
-        ).raise_for_status()
+        items = b",".join(b'{"item": "new%d", %b' % (next(numbers), next(encoded)) for _ in range(size))
+        headers = {"Content-Type": "application/json"}
+        server.client.post("/v1/items", content=b'{"items": [%b]}' % items, headers=headers).raise_for_status()
         time.sleep(pause)
         return size
 
@@ -196,8 +187,9 @@ def show(name: str, figures: np.ndarray) -> None:
     )
 
 
-def compare(server: Server, seconds: int) -> None:
-    print(f"{f'{ITEMS:,} items, {CONNECTIONS} connections':<46}requests/s  p50 ms  p99 ms  max ms  CPU µs")
+def compare(server: Server, folder: Path, seconds: int) -> None:
+    heading = f"{liked_matrix(folder).shape[1]:,} items, {CONNECTIONS} connections"
+    print(f"{heading:<46}requests/s  p50 ms  p99 ms  max ms  CPU µs")
     paths = {
         "/v1/recommend": "/v1/recommend",
         "an empty FastAPI route": "/empty",
@@ -213,10 +205,10 @@ def compare(server: Server, seconds: int) -> None:
     for name, path in list(paths.items())[:2]:
         show(f"{name}, {CROWD} connections", server.load(path, seconds, connections=CROWD))
     show("/v1/recommend with a filter", server.load("/v1/recommend", seconds, ', "where": {"in_stock": true}'))
-    firsts = itertools.count(ITEMS, 1000)
-    adding(server, firsts, 1, 0)()  # loads the kernels
+    numbers = itertools.count()
+    adding(server, folder, numbers, 1, 0)()  # loads the kernels
     for name, size, pause in (("single items", 1, 0.1), ("batches of 1,000", 1000, 0)):
-        figures, rate = server.load_while(adding(server, firsts, size, pause), 3 * seconds)
+        figures, rate = server.load_while(adding(server, folder, numbers, size, pause), 3 * seconds)
         show(f"  while adding {name}, {rate:,.0f} items/s", figures)
     for name, figures in list(zip(paths, medians, strict=True))[1:]:
         by_rate, by_cpu = medians[0, 0] / figures[0], figures[4] / medians[0, 4]
@@ -227,7 +219,7 @@ def soak(server: Server, minutes: int) -> None:
     users = itertools.count()
 
     def click() -> int:
-        event = {"user": f"u{next(users) % USERS}", "item": "i1"}
+        event = {"user": f"u{next(users)}", "item": "i1"}
         server.client.post("/v1/interactions", json={"interactions": [event]}).raise_for_status()
         time.sleep(0.2)
         return 1
@@ -244,9 +236,9 @@ def soak(server: Server, minutes: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    for name, default in (("seconds", 4), ("minutes", 0), ("workers", 1)):
+    for name, default in (("items", 100_000), ("seconds", 4), ("minutes", 0), ("workers", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
-    fit(given.folder)
+    fit(given.folder, given.items)
     with serving(given.folder, given.workers, peers=not given.minutes) as server:
-        soak(server, given.minutes) if given.minutes else compare(server, given.seconds)
+        soak(server, given.minutes) if given.minutes else compare(server, given.folder, given.seconds)

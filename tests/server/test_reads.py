@@ -50,7 +50,7 @@ def test_requests_that_arrive_together_each_get_their_own_answer(reader, monkeyp
     options = [{}, {"k": 3, "domain": "films"}, {"where": "price<9"}, {"domain": "unknown"}]
     bodies = [{"user": user, **own} for user in ("stranger", 7, "u1", *(f"u{n}" for n in range(70))) for own in options]
     alone = [reader.post("/v1/recommend", json=body).json() for body in bodies]
-    sizes, many = [], thawrec.Recommender.recommend_many
+    sizes, many = [], thawrec.Recommender.recommend_batches
 
     def counting(self, users, **options):
         sizes.append(len(users))
@@ -60,7 +60,7 @@ def test_requests_that_arrive_together_each_get_their_own_answer(reader, monkeyp
         async with httpx.AsyncClient(transport=httpx.ASGITransport(reader.app), base_url="http://localhost") as client:
             return await asyncio.gather(*(client.post("/v1/recommend", json=body) for body in bodies))
 
-    monkeypatch.setattr(thawrec.Recommender, "recommend_many", counting)
+    monkeypatch.setattr(thawrec.Recommender, "recommend_batches", counting)
     assert [response.json() for response in reader.portal.call(together)] == alone
     assert len(sizes) == 2 * len(options) and max(sizes) <= 64
 
@@ -95,7 +95,7 @@ def test_bodies_have_every_argument_of_the_python_methods():
     for operation in OPERATIONS[:7]:
         names = set(inspect.signature(getattr(thawrec.Recommender, operation.function.__name__)).parameters)
         names |= ListOptions.__annotations__.keys() if "options" in names else set()
-        assert set(operation.body.__struct_fields__) == names - {"self", "options", "threads"}
+        assert set(operation.body.__struct_fields__) == names - {"self", "options", "threads", "ray"}
 
 
 def test_what_the_page_looks_up(reader, model):

@@ -1,7 +1,7 @@
 """What a request asks of a list, turned into arrays. What depends only on the catalogue is cached."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, TypeVar
@@ -17,6 +17,7 @@ from thawrec.ranking.filters import Condition, conditions, passes
 from thawrec.ranking.references import every_match
 from thawrec.ranking.views import View
 from thawrec.state.catalogue import as_list
+from thawrec.state.masks import RowMask
 from thawrec.state.state import State
 
 T = TypeVar("T")
@@ -124,7 +125,7 @@ def _since(state: State, max_age: Any, now: int) -> int:
 
 
 def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
-    catalogue, rows, data = state.catalogue, state.shown.copy(), state.recipe.data
+    catalogue, rows = state.catalogue, state.shown.copy()
     if domains is not None:
         for other in set(range(len(catalogue.domains))) - set(map(catalogue.domain_number, as_list(domains))):
             rows &= catalogue.domain != other
@@ -133,8 +134,19 @@ def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tupl
     if since > NEVER:
         rows &= (state.items.activity.born >= since)[catalogue.unit]
     for test in tests:
-        rows &= cached(state, test, lambda: passes(catalogue.columns.column(test.column), test, data))  # noqa: B023
+        rows &= _meeting(state, test)
     return rows
+
+
+def _meeting(state: State, test: Condition) -> Array:
+    columns, data = state.catalogue.columns, state.recipe.data
+
+    def meets(rows: Array | slice) -> Array:
+        return passes(columns.column(test.column, rows), test, data)
+
+    if any(isinstance(value, date) for value in test.values):  # how text is read as dates depends on the whole column
+        return cached(state, test, lambda: meets(slice(None)))
+    return cached(state, test, lambda: RowMask(meets)).current
 
 
 def _caps(state: State, cap: Any) -> tuple[Array, Array]:

@@ -76,12 +76,11 @@ class Recommendations(Sequence[Row | ExplainedRow]):
     ) -> None:
         self._catalogue, self._users, self._lists, self._offset = catalogue, users, lists, offset
         self.skipped, self.because, self._names = list(skipped), because, catalogue.ids.names
+        self._full = sum(lists.counts.tolist()) == lists.rows.size
         self._made: list[Row | ExplainedRow] | None = None
 
     def _flat(self, matrix: Array) -> Array:
-        counts, width = self._lists.counts, matrix.shape[1]
-        full = counts.item() == width if len(counts) == 1 else (counts == width).all()
-        return matrix.ravel() if full else matrix[np.arange(width) < counts[:, None]]
+        return matrix.ravel() if self._full else matrix[np.arange(matrix.shape[1]) < self._lists.counts[:, None]]
 
     @property
     def _draft(self) -> bool:
@@ -90,7 +89,7 @@ class Recommendations(Sequence[Row | ExplainedRow]):
         return rows.size > 0 and rows.item(0) < 0
 
     def _ranks(self) -> Array:
-        return self._flat(np.indices(self._lists.rows.shape)[1] + 1 + self._offset)
+        return self._flat(np.ones(self._lists.rows.shape, np.int64).cumsum(axis=1) + self._offset)
 
     @property
     def items(self) -> list[str]:
@@ -100,7 +99,7 @@ class Recommendations(Sequence[Row | ExplainedRow]):
 
     @property
     def users(self) -> list[str | None]:
-        return np.repeat(np.array(self._users, object), self._lists.counts).tolist()
+        return np.array(self._users, object).repeat(self._lists.counts).tolist()
 
     @property
     def scores(self) -> list[float]:

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 from thawrec.recommender import load
 from thawrec.server.bodies import Status
-from thawrec.server.endpoint import Endpoint
+from thawrec.server.endpoint import Endpoint, Shortcut
 from thawrec.server.guard import Guard
 from thawrec.server.live import LiveModel
 from thawrec.server.metrics import Measured, Metrics
@@ -63,9 +63,11 @@ def create_app(
     # FastAPI's own documentation pages would load scripts from other sites.
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     app.state.live = live
+    endpoints = {}
     for operation in OPERATIONS:
         endpoint: Any = (RecommendEndpoint if operation.function is recommend else Endpoint)(operation, live, writable)
         app.add_route(operation.path, endpoint, [operation.method])
+        endpoints[operation.method, operation.path] = endpoint
     for path, (name, media_type) in PAGE.items():
         app.add_route(path, _fixed(files(__package__).joinpath("page", name).read_bytes(), media_type, PAGE_HEADERS))
     app.add_route("/openapi.json", _fixed(msgspec.json.encode(document(bool(token))), "application/json"))
@@ -73,8 +75,7 @@ def create_app(
 
     @app.get("/readyz")
     async def ready() -> Response:
-        if live.model.stale:
-            await live.catch_up()
+        await live.catch_up()
         refused = live.refused and "The folder's newest model can't be loaded. The server's log says why."
         return Response(msgspec.json.encode(Status("ready", refused)), media_type="application/json")
 
@@ -88,6 +89,7 @@ def create_app(
             error.status_code, "/openapi.json lists the routes and their methods.", dict(error.headers or {})
         )
 
+    app.add_middleware(Shortcut, endpoints=endpoints)
     app.add_middleware(Guard, token=token, public={*PAGE, *PROBES})
     app.add_middleware(
         Measured, metrics=metrics, routes={getattr(route, "path", "") for route in app.routes}, access_log=access_log

@@ -38,7 +38,17 @@ Items = Annotated[list[Item], Meta(max_length=MOST_NAMED)]
 SomeItems = Annotated[list[Item], Meta(min_length=1, max_length=MOST_NAMED)]
 History = Annotated[list[Id | Event | Pair], Meta(max_length=MOST_HISTORY)]
 Tests = Annotated[dict[str, Any], Meta(max_length=MOST_TESTS)] | Annotated[list[str], Meta(max_length=MOST_TESTS)]
-Record = dict[str, Any]  # never text, which the Python methods would take for a path
+
+
+class Record(dict[str, Any]):
+    """A row of a write. Never text, which the Python methods would take for a path."""
+
+
+def as_record(_: type, row: Any) -> Record:
+    """The decoder calls this between rows, which lets other threads run during a body of megabytes."""
+    if not isinstance(row, dict):
+        raise TypeError("Expected `object`")
+    return Record(row)
 
 
 class Listing(Body, kw_only=True):

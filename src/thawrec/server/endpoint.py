@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 from polars.exceptions import PanicException
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from thawrec.server.bodies import READ_BYTES, WRITE_BYTES
+from thawrec.server.bodies import READ_BYTES, WRITE_BYTES, as_record
 from thawrec.server.live import LiveModel
 from thawrec.server.operations import Operation, journal_key
 from thawrec.server.problems import Refusal, problem_for
@@ -14,10 +14,20 @@ from thawrec.server.problems import Refusal, problem_for
 _JSON = (b"content-type", b"application/json")
 
 
+class Shortcut:
+    """Takes a request straight to its endpoint, by method and path, past the layers around FastAPI's router."""
+
+    def __init__(self, app: ASGIApp, endpoints: dict[tuple[str, str], ASGIApp]) -> None:
+        self._app, self._endpoints = app, endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._endpoints.get((scope.get("method", ""), scope.get("path", "")), self._app)(scope, receive, send)
+
+
 class Endpoint:
     def __init__(self, operation: Operation, live: LiveModel, writable: bool) -> None:
         self._operation, self._live, self._writable = operation, live, writable
-        self._decoder = msgspec.json.Decoder(operation.body) if operation.body else None
+        self._decoder = msgspec.json.Decoder(operation.body, dec_hook=as_record) if operation.body else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -33,13 +43,13 @@ class Endpoint:
         if writes and not self._writable:
             raise Refusal(403, "This server only reads. Start it with --writable.")
         content = await _content(headers, receive, WRITE_BYTES if writes else READ_BYTES) if self._decoder else b""
-        if live.model.stale:
-            await live.catch_up()
         if writes:
+            await live.catch_up()
             return await live.run("write", self._write, content, headers.get(b"idempotency-key"))
         return await (self.read(self._decode(content)) if self._decoder else self.read())
 
     async def read(self, *given: Any) -> bytes:
+        await self._live.catch_up()
         return await self._live.run("read", self._work, *given)
 
     def _work(self, *given: Any) -> bytes:

@@ -26,12 +26,14 @@ class LiveModel:
     def warm_up(self) -> None:
         """Load the tables and kernels of the requests that run on the event loop."""
         model = self.model
+        model.state.warm_up()
         popular = model.recommend().to_polars().select("domain", "item").rows()
         list(model.recommend(history=popular[:2], exclude=popular[2:3]))
-        list(model.recommend_many(["", *model.users[:1]], domain=model.domains[0]))
 
     async def catch_up(self) -> None:
         """Return once the model has every write that was acknowledged before this call."""
+        if not (self.model.stale or self._is_refitted):
+            return
         # A refresh that has begun may have missed such a write; one that is still queued serves all who wait.
         if self._refresh is None or self._refresh[0].running() or self._refresh[0].done():
             queued = self._follower.submit(self._follow)
@@ -61,8 +63,7 @@ class LiveModel:
     async def keep_current(self) -> None:
         while True:
             await asyncio.sleep(POLL)
-            if self.model.stale or self._is_refitted:
-                await self.catch_up()
+            await self.catch_up()
 
     async def run(self, kind: str, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._pools[kind], work, *arguments)

@@ -21,7 +21,9 @@ _KEY = {
 def document(token: bool) -> dict[str, Any]:
     used = [kind for operation in OPERATIONS for kind in (operation.body, _answer(operation)) if kind]
     kinds = [Problem, Status, *used]
-    schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    schemas, components = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/{name}", schema_hook=lambda record: {"type": "object"}
+    )
     schema = dict(zip(kinds, schemas, strict=True))
 
     def content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:

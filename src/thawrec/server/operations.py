@@ -45,9 +45,10 @@ def recommend_many(model: Recommender, body: bodies.RecommendMany) -> bodies.Use
 
 def lists_for(model: Recommender, users: list[str], options: dict[str, Any]) -> list[list[bodies.RankedItem]]:
     lists: dict[Any, list[bodies.RankedItem]] = {user: [] for user in users}
-    owners, *columns = model.recommend_many(list(lists), threads=1, **options).to_dict().values()
-    for user, row in zip(owners, map(bodies.RankedItem, *columns), strict=True):
-        lists[user].append(row)
+    for block in model.recommend_batches(list(lists), threads=1, **options):
+        owners, *columns = block.to_dict().values()
+        for user, row in zip(owners, map(bodies.RankedItem, *columns), strict=True):
+            lists[user].append(row)
     return [lists[user] for user in users]
 
 
@@ -182,7 +183,6 @@ class Operation(NamedTuple):
         return "POST" if self.body else "GET"
 
 
-# Routes are tried in order, so the busiest is first.
 _READS: list[Any] = [
     recommend,
     recommend_many,

@@ -29,7 +29,8 @@ class RecommendEndpoint(Endpoint):
 
     async def read(self, *given: Any) -> bytes:
         body: Recommend = given[0]
-        if body.explain or body.k + 10 * body.offset + len(body.history or ()) + len(body.exclude or ()) > SMALL:
+        named = len(body.history or ()) + len(body.allow or ()) + len(body.exclude or ())
+        if body.explain or body.k + 2 * body.offset + named > SMALL:
             return await super().read(body)
         if body.user is None or body.history is not None:
             return await self._soonest(body, self._work, body)
@@ -63,7 +64,8 @@ class RecommendEndpoint(Endpoint):
 
     async def _soonest(self, body: Recommend, work: Callable[..., T], *arguments: Any) -> T:
         """Plain lists take less time than a hop to a thread. So do filtered ones, once the column has been scanned."""
-        if body.cap or body.max_age or body.new_slots or body.allow is not None:
+        await self._live.catch_up()  # once for a group, whose requests have all arrived by now
+        if body.cap or body.max_age or body.new_slots:
             return await self._live.run("read", work, *arguments)
         state = self._live.model.state
         scan = body.where and hash((msgspec.json.encode(body.where), id(state), state.revision))
