@@ -43,6 +43,13 @@ def test_text_similarity_finds_nearly_all_of_the_exact_best():
         assert np.mean(hits) >= 0.97
 
 
+def test_search_by_words_finds_the_exact_best():
+    catalogue = with_vectors(range(2 * ITEMS)).drop("vector")
+    rec = shop.fit(pl.DataFrame({"user": ["u"], "item": ["i0"]}), catalogue)
+    for text in ("w1", "w7 w300", "w2 w3 w41"):
+        assert rec.search(text).items == rec.search(text, k=ITEMS).items[:10]
+
+
 def test_equal_texts_come_in_order_of_id():
     ids = [f"i{number:04}" for number in range(ITEMS)]
     catalogue = pl.DataFrame({"item": ids, "title": ["red coat", "blue hat", ""] * (ITEMS // 3)})

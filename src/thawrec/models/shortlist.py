@@ -22,12 +22,13 @@ def best_of_all(scorer: "Scorer", queries: "Queries", eligible: "Eligible", n: i
             barred = eligible.barred[eligible.starts[row] : eligible.starts[row + 1]]
             allowed = np.ones(len(items), bool)
             allowed[np.searchsorted(items, barred[eligible.mask[barred]])] = False
-            best = _best(items[allowed], scores[allowed], n)
-            chosen[row, : len(best)] = best
+            own = best(items[allowed], scores[allowed], n)
+            chosen[row, : len(own)] = own
     return chosen
 
 
-def _best(items: Array, scores: Array, n: int) -> Array:
+def best(items: Array, scores: Array, n: int) -> Array:
+    """The `n` with the highest scores, in no order. Of those that tie, the earlier ones."""
     if len(items) <= n:
         return items
     floor = np.partition(scores, -n)[-n]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from thawrec.arrays import Array
+from thawrec.models.shortlist import best
 from thawrec.ranking.kernels import affinities
 from thawrec.ranking.likeness import Profile
 from thawrec.ranking.lists import DEPTH, scored_as_given
@@ -25,14 +26,12 @@ def audience(state: State, profile: Profile, row: int, k: int, among: Array) -> 
     count = len(state.histories.users)
     affinity = affinities(*numbered(state, among).pools, pull, count, int(item), state.now())
     users = among[(among >= 0) & (affinity[among] > -np.inf)]
-    if len(users) > (n := SHORTLIST * max(k, DEPTH)):
-        floor = np.partition(affinity[users], -n)[-n]
-        users = np.concatenate([users[affinity[users] > floor], users[affinity[users] == floor]])[:n]
+    users = best(users, affinity[users], SHORTLIST * max(k, DEPTH))
     rows = np.full((len(users), 1), row, np.int32)
     if row >= 0 and state.scorer.personal and len(users):
         lists = scored_as_given(state, numbered(state, users).batch(), rows)
     else:
         lists = Lists(np.ones(len(users), np.int64), rows, affinity[users, None], np.full(rows.shape, TEXT, np.uint8))
     by_id = np.argsort(state.histories.users.names[users])
-    best = by_id[np.argsort(-lists.scores[by_id, 0], kind="stable")[:k]]
-    return numbered(state, users[best]), lists.part(best)
+    top = by_id[np.argsort(-lists.scores[by_id, 0], kind="stable")[:k]]
+    return numbered(state, users[top]), lists.part(top)

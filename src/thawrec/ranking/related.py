@@ -6,6 +6,7 @@ from thawrec.arrays import Array
 from thawrec.data.tables import FOREVER
 from thawrec.errors import InputError, unknown
 from thawrec.models.scorer import Eligible, Queries, Scorer
+from thawrec.models.shortlist import best
 from thawrec.ranking.kernels import unbarred
 from thawrec.ranking.likeness import Profile
 from thawrec.ranking.lists import ranked, recommended, scored
@@ -18,6 +19,7 @@ from thawrec.state.state import State
 
 EXACT_UP_TO = 10  # times the shortlist: so few eligible items are all compared exactly
 INDEX_COST = 16  # exact comparisons that take as long as one item from the index
+QUERY_MARGIN = 4  # a short query's best matches stand out less than an item's neighbours do
 YARDSTICK = 32  # items that show how a user's scores are spread
 _BASES = {"text": TEXT, "together": TOGETHER, "both": TEXT_AND_TOGETHER}
 
@@ -37,21 +39,46 @@ def together(scorer: Scorer, units: Array) -> tuple[Array, Array]:
     return items.astype(np.int32), (np.bincount(places, scores, len(items)) / len(units)).astype(np.float32)
 
 
+def _are_eligible(units: Array, eligible: Eligible) -> Array:
+    """For one query, and `units` in rising order."""
+    return eligible.mask[units] & (unbarred(units, eligible.starts, eligible.barred)[0] >= 0)
+
+
 class _ByText(Scorer):
-    def __init__(self, state: State, profile: Profile) -> None:
-        self.items, self._profile = state.items, profile
+    """`margin` lengthens the shortlist by sketches."""
+
+    def __init__(self, state: State, profile: Profile, margin: int = 1) -> None:
+        self.items, self._state, self._profile, self._margin = state.items, state, profile, margin
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
+        if getattr(self.items.corpus, "indexed", False):
+            near = self._by_index(eligible, n)
+        else:
+            near = self._by_sketch(eligible, self._margin * n)
+        if near is None:  # so few items are eligible that an exact pass is quicker
+            return super().candidates(queries, eligible, n)
+        if len(near) > 2 * n:
+            near = np.sort(near)
+            near = best(near, self._profile.likeness(near), n)
+        return near[None]
+
+    def _by_sketch(self, eligible: Eligible, n: int) -> Array | None:
+        if eligible.size <= EXACT_UP_TO * n:
+            return None
+        sketches = sketches_of(corpus := self.items.corpus)
+        return sketches.nearest(self._profile, cached(self._state, "late", lambda: sketches.late(corpus)), eligible, n)
+
+    def _by_index(self, eligible: Eligible, n: int) -> Array | None:
         corpus, profile = self.items.corpus, self._profile
-        wanted = 2 * n * len(eligible.mask) // eligible.size
-        while getattr(corpus, "indexed", False) and wanted * INDEX_COST < eligible.size:
+        wanted = n * len(eligible.mask) // eligible.size
+        while wanted * INDEX_COST < eligible.size:
             near = np.sort(corpus.near(profile.frozen, profile.words, profile.weights, wanted))  # type: ignore[attr-defined]
-            near = unbarred(near[eligible.mask[near]], eligible.starts, eligible.barred)
+            near = near[_are_eligible(near, eligible)]
             # Items that came after the fit are always among them, so they don't show that the index went far enough.
-            if np.count_nonzero(corpus.frozen.slots[near[near >= 0]] < len(corpus.frozen.base)) >= n:
+            if np.count_nonzero(corpus.frozen.slots[near] < len(corpus.frozen.base)) >= n:
                 return near
             wanted *= 4
-        return super().candidates(queries, eligible, n)
+        return None
 
     def score(self, queries: Queries, items: Array) -> Array:
         return self._profile.likeness(items[0])[None]
@@ -60,26 +87,11 @@ class _ByText(Scorer):
         return self._profile.likeness(items)[None]
 
 
-class _LikeText(_ByText):
-    """Items' own texts have near neighbours, which a rough pass finds. A short query's best matches stand out less."""
-
-    def __init__(self, state: State, profile: Profile) -> None:
-        self.items, self._profile, self._state = state.items, profile, state
-
-    def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        corpus = self.items.corpus
-        if getattr(corpus, "indexed", False) or eligible.size <= EXACT_UP_TO * n:
-            return super().candidates(queries, eligible, n)
-        sketches = sketches_of(corpus)
-        late = cached(self._state, "late texts", lambda: sketches.late(corpus))
-        return sketches.nearest(self._profile, late, eligible, n)[None]
-
-
 class _Search(_ByText):
     """Taste scales a match up or down, so what doesn't match the text can't rise."""
 
     def __init__(self, state: State, profile: Profile, personal: float) -> None:
-        super().__init__(state, profile)
+        super().__init__(state, profile, QUERY_MARGIN)
         self._model, self._personal = state.scorer, np.float32(personal)
         self._yardstick = cached(state, "yardstick", lambda: _yardstick(state))
 
@@ -108,15 +120,13 @@ class _Together(Scorer):
         self._items, self._scores = together(state.scorer, units)
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        allowed = eligible.mask[self._items] & (unbarred(self._items, eligible.starts, eligible.barred)[0] >= 0)
-        best = self._items[allowed]
-        if len(best) > n:
-            best = best[(-self._scores[allowed]).argsort(kind="stable")[:n]]
-        if len(best) == n and not self._profile:  # every other item scores less
-            return best[None]
-        barred = np.concatenate([eligible.barred, best])
+        allowed = _are_eligible(self._items, eligible)
+        own = best(self._items[allowed], self._scores[allowed], n)
+        if len(own) == n and not self._profile:  # every other item scores less
+            return own[None]
+        barred = np.concatenate([eligible.barred, own])
         others = Eligible(eligible.mask, eligible.size, np.array([0, len(barred)]), barred)
-        return np.concatenate([best, self._model.candidates(queries, others, max(n - len(best), n // 2))[0]])[None]
+        return np.concatenate([own, self._model.candidates(queries, others, max(n - len(own), n // 2))[0]])[None]
 
     def score(self, queries: Queries, items: Array) -> Array:
         scores = np.zeros(items.shape, np.float32)
@@ -131,7 +141,7 @@ def similar(state: State, units: Array, by: str, request: Request) -> tuple[Peop
         raise unknown("kind of similarity", by, _BASES)
     by = "text" if by == "both" and not learns_together(state.scorer) else by
     profile = None if by == "together" else Profile.of_items(state.items.corpus, units)
-    scorer = _LikeText(state, profile) if profile and by == "text" else _Together(state, units, profile)
+    scorer = _ByText(state, profile) if profile and by == "text" else _Together(state, units, profile)
     person = someone(as_records(units, 1, state.items.activity.now, FOREVER))
     return person, ranked(state, scorer, person, person.batch(request.now, request.barred), request, _BASES[by])
 
@@ -143,5 +153,5 @@ def search(state: State, profile: Profile, person: People, personal: float, requ
         return recommended(state, person, request)
     batch = person.batch(request.now, request.barred)
     has_taste = personal and state.scorer.personal and not batch.colds
-    scorer = _Search(state, profile, personal) if has_taste else _ByText(state, profile)
+    scorer = _Search(state, profile, personal) if has_taste else _ByText(state, profile, QUERY_MARGIN)
     return ranked(state, scorer, person, batch, request, TEXT)

@@ -29,6 +29,7 @@ class LiveModel:
         model.state.warm_up()
         popular = model.recommend().to_polars().select("domain", "item").rows()
         list(model.recommend(history=popular[:2], exclude=popular[2:3]))
+        list(model.recommend(allow=popular))
 
     async def catch_up(self) -> None:
         """Return once the model has every write that was acknowledged before this call."""

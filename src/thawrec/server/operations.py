@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -91,7 +90,8 @@ def history(model: Recommender, body: bodies.WhoseHistory) -> bodies.PastEvents:
 
 def users(model: Recommender, body: bodies.FindUsers) -> bodies.UserIds:
     """Users whose ids contain a text."""
-    return bodies.UserIds(list(islice((user for user in model.users if body.text in user), body.k)))
+    known = model.state.histories.users.series
+    return bodies.UserIds(known.filter(known.str.contains(body.text, literal=True)).head(body.k).to_list())
 
 
 def describe(model: Recommender, body: bodies.Describe) -> bodies.Descriptions:

@@ -8,6 +8,7 @@ import polars as pl
 
 from thawrec.arrays import Array
 
+FEW_TEXTS = 64  # Python looks through so many before polars has planned a query
 _HAN = r"\u3005\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 # Chinese, Japanese, Thai, Lao, Burmese and Khmer leave out spaces, and Korean glues endings to its words.
 _UNSPACED = re.compile(rf"[{_HAN}\u3041-\u30fa\u30fc-\u30ff\uac00-\ud7a3\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3]+")
@@ -19,6 +20,8 @@ _SYMBOLS = re.compile("[™℠]")  # they would fold into letters of the word be
 
 def beyond_ascii(texts: pl.Series) -> Array:
     """The rows that have other characters. Most have none, and can skip the slow steps."""
+    if len(texts) <= FEW_TEXTS:
+        return np.flatnonzero([not (text or "").isascii() for text in texts.to_list()])
     return np.flatnonzero(texts.str.len_bytes().to_numpy() > texts.str.len_chars().to_numpy())
 
 
