@@ -48,6 +48,7 @@ class FitOptions(Options, frozen=True, kw_only=True):
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     threads: Count | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    index: Literal["auto", "exact", "approximate"] = "auto"
 
 
 class ClusterOptions(Options, frozen=True, kw_only=True):

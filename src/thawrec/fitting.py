@@ -127,7 +127,9 @@ def _train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
     worded = dataset.items if vectors is None else dataset.items.with_columns(vectors.gather(dataset.items[VECTOR]))
     del vectors
     dataset = replace(dataset, items=dataset.items.drop(VECTOR, strict=False))
-    corpus = Corpus.build(worded, encoder_for(recipe, choices.encoder, recipe.options.device), dataset.likes)
+    corpus = Corpus.build(
+        worded, encoder_for(recipe, choices.encoder, recipe.options.device), dataset.likes, recipe.options
+    )
     del worded
     items = Items(dataset.item_domain, corpus, Activity.of(dataset))
     recent = dataset if since is None else dataset.with_events(dataset.events[dataset.events.time >= since])

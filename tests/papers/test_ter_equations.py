@@ -6,7 +6,7 @@ import torch
 from papers import literal
 
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.sparse import TableAdam, distinct_rows, dropout
+from thawrec.models.sparse_training import TableAdam, distinct_rows, dropout
 from thawrec.models.ter.network import TerNetwork
 from thawrec.models.ter.settings import TerSettings
 from thawrec.models.ter.text import item_vectors

@@ -41,7 +41,7 @@ def new_texts():
 
 
 def fit(dataset, **settings):
-    items = Items(dataset.item_domain, Corpus.build(dataset.items, WordSums()), Activity.of(dataset))
+    items = Items(dataset.item_domain, Corpus.build(dataset.items, WordSums(), dataset.likes), Activity.of(dataset))
     return Thaw.fit(dataset, items, ThawSettings(**settings), FitOptions(threads=1))
 
 

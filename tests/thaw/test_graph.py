@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from thaw.small_shop import everyone, fit, new_texts, put, shop_dataset, unseen
 
-from thawrec.models.scorer import Queries
-from thawrec.models.thaw import graph, loops
+from thawrec.data.tables import TEXT
+from thawrec.models.scorer import Queries, Scorer
+from thawrec.models.thaw import assembly, graph
+from thawrec.models.thaw.anchors import TOGETHER
+from thawrec.models.thaw.edges import BOTH_WEIGHT, EDGE, NUMBERS, TEXT_WEIGHT, ends
 from thawrec.models.thaw.features import FEATURES
+from thawrec.models.thaw.regression import INCOMING
 
 
 @pytest.fixture(scope="module")
@@ -24,39 +28,48 @@ def scorer(dataset):
 def dense_edges(scorer):
     """[source, target, number]"""
     count, net = len(scorer.items), scorer.graph
-    numbers = np.zeros((count, count, loops.EDGE))
-    for edges, bounds in ((net.edges, net.bounds), (net.overlay.pool, net.overlay.bounds[:count])):
-        for source, (start, stop) in enumerate(bounds):
-            np.add.at(numbers[source], loops.ends(edges)[start:stop], edges[start:stop] / loops.ONE)
+    numbers, late = np.zeros((count, count, len(NUMBERS))), net.vectors.slots[:count] >= len(net.vectors.base)
+    sources = np.repeat(np.arange(len(net.offsets) - 1), np.diff(net.offsets))
+    np.add.at(numbers, (sources, net.ends[:, 0]), values(net.numbers))
+    numbers[late] = numbers[:, late] = 0
+    edges, counts = net.overlay.take(np.arange(count))
+    np.add.at(numbers, (np.repeat(np.arange(count), counts), ends(edges)), values(edges[:, : len(NUMBERS)]))
     return numbers
+
+
+def values(bytes_):
+    return np.sign(bytes_) * (bytes_ / 127) ** 2
 
 
 def dense_kernels(scorer, dataset):
     count, likes = len(scorer.items), dataset.likes
     texts = scorer.items.corpus[np.arange(count)]
     tower, words = scorer.tower.embed(texts), texts.words.toarray()
-    text = 0.3 * words @ words.T + 0.7 * (tower @ tower.T) ** 3
+    tower = np.rint(tower * 127) / 127
+    share = scorer.graph.anchors.recipe.word_share
+    text = share * words @ words.T + (1 - share) * (tower @ tower.T) ** 3
     columns = np.zeros((len(dataset.users), count))
     columns[likes.user, likes.item] = 1
     columns *= columns.sum(axis=1, keepdims=True) ** -0.25
     columns /= np.sqrt((columns**2).sum(axis=0) + 1)
-    return text, columns.T @ columns
+    together = columns.T @ columns
+    return text, together * (together >= np.sort(together, axis=1)[:, [-TOGETHER - 1]])
 
 
 def test_weights_are_ridge_regressions_on_the_nearest_anchors(scorer, dataset):
     edges, (text, together) = dense_edges(scorer), dense_kernels(scorer, dataset)
     anchors, settings = np.flatnonzero(scorer.graph.anchors.mask), scorer.settings
-    kernels = {loops.TEXT_WEIGHT: text, loops.BOTH_WEIGHT: settings.text_weight * text + together}
+    kernels = {TEXT_WEIGHT: text, BOTH_WEIGHT: settings.text_weight * text + together}
     for number, kernel in kernels.items():
         errors = []
         for item in range(0, len(scorer.items), 7):
             others = anchors[anchors != item]
             near = others[np.argsort(-kernel[item, others])[: settings.neighbours]]
             expected = np.zeros(len(kernel))
-            gram = kernel[np.ix_(near, near)] + settings.ridge * np.eye(len(near))
-            expected[near] = np.linalg.solve(gram, kernel[near, item])
+            gram = np.maximum(kernel, kernel.T)[np.ix_(near, near)] + settings.ridge * np.eye(len(near))
+            expected[near] = np.linalg.solve(gram, kernel[item, near])
             errors.append(np.linalg.norm(edges[anchors, item, number] - expected[anchors]) / np.linalg.norm(expected))
-        assert np.median(errors) < 0.01
+        assert np.median(errors) < 0.04  # a byte rounds a typical weight by 2%
         assert max(errors) < 0.25  # a search may miss the last neighbours
 
 
@@ -66,17 +79,38 @@ def test_features_are_sums_over_the_edges_that_leave_the_history(scorer):
     asked = np.append(np.arange(len(scorer.items)), [5, -1]).astype(np.int32)
     features = scorer.features(queries, asked[None])[0]
     assert (features[5] == features[-2]).all()
-    features, edges = features[:-2], dense_edges(scorer)[history, :, 2:]
+    features, edges = features[:-2], dense_edges(scorer)[history]
     recent = weights * np.array([4, 3, 1, 2, 1]) ** -0.7
-    assert features[:, :6] == pytest.approx(np.tensordot(weights, edges, 1) / np.linalg.norm(weights), abs=1e-4)
-    together, tower = edges[..., 5], edges[..., 4]
-    shapes = np.stack([together > 0, together**2, together * tower], axis=2)
-    assert features[:, 7:10] == pytest.approx(np.tensordot(weights, shapes, 1) / np.linalg.norm(weights), abs=1e-4)
-    assert features[:, 10:16] == pytest.approx(np.tensordot(recent, edges, 1), abs=1e-4)
-    vectors = scorer.graph.vectors[asked[:-2]]
-    for name, mix in (("profile", weights), ("recent_profile", recent)):
+    assert features[:, :8] == pytest.approx(np.tensordot(weights, edges, 1) / np.linalg.norm(weights), abs=1e-4)
+    together = edges[..., NUMBERS.index("together")]
+    shapes = np.stack([together**0.5, together**2], axis=2)
+    assert features[:, 16:18] == pytest.approx(np.tensordot(weights, shapes, 1) / np.linalg.norm(weights), abs=1e-4)
+    assert features[:, 8:16] == pytest.approx(np.tensordot(recent, edges, 1), abs=1e-4)
+    tower, frozen = scorer.graph.vectors[asked[:-2]] / 127, scorer.items.corpus.frozen[asked[:-2]]
+    for name, mix, vectors in (
+        ("profile", weights, tower),
+        ("recent_profile", recent, tower),
+        ("frozen_profile", weights, frozen),
+    ):
         profile = mix @ vectors[history]
-        assert features[:, FEATURES.index(name)] == pytest.approx(vectors @ profile / np.linalg.norm(profile), abs=1e-4)
+        assert features[:, FEATURES.index(name)] == pytest.approx(
+            vectors @ profile / np.linalg.norm(profile), abs=0.015
+        )
+
+
+def test_a_reason_is_about_what_the_score_loses_without_the_event(scorer, dataset):
+    ours, exact = [], []
+    for query in everyone(dataset).take(np.arange(60)).each():
+        if len(query.items) > 10:
+            queries = Queries(np.array([0, len(query.items)]), *query[:3], np.array([-1], np.int32))
+            items = scorer.candidates(queries, unseen(queries, np.ones(len(scorer.items), bool)), 4)[0]
+            found = scorer.reasons(query, items)
+            assert (found[1] == scorer.reasons(query, items[1:2])[0]).all()
+            for row, lost in zip(found, Scorer.reasons(scorer, query, items), strict=True):
+                ours.append(lost[row.argmax()])
+                exact.append(lost.max())
+    assert len(ours) > 40
+    assert sum(ours) > 0.9 * sum(exact)
 
 
 @pytest.mark.parametrize("share", [1, 0.3, 0.02])
@@ -108,15 +142,31 @@ def test_edges_depend_on_the_items_alone_and_not_on_how_they_came(scorer, datase
         put(other, [first + number], texts[number])
     put(other, [first + 39], texts[0])
     put(other, [first + 39], texts[39])
-    difference = np.abs(dense_edges(other) - dense_edges(scorer))[..., 2:].max(axis=2) > 2e-4
+    difference = np.abs(dense_edges(other) - dense_edges(scorer)).max(axis=2) > 0.016
     assert not difference[np.flatnonzero(scorer.graph.anchors.mask)].any()
-    assert difference.sum() <= graph.PEERS  # an item that lost the rewritten one as a peer has one fewer
+    assert difference.sum() <= 2 * graph.PEERS  # near-ties, and those that lost the rewritten one as a peer
 
 
-def test_an_anchor_keeps_its_strongest_edges():
-    count = graph.MOST_EDGES + 50
-    edges = np.zeros((count - 1, loops.EDGE), np.int16)  # every other item is regressed on item 0
-    edges[:, loops.BOTH_WEIGHT] = np.arange(1, count)
-    kept, starts = graph._by_source(edges, np.full(count - 1, graph.INCOMING, np.uint8), np.arange(-1, count).clip(0))
-    assert starts[1] == starts[-1] == graph.MOST_EDGES
-    assert sorted(loops.ends(kept)) == list(range(50, count))
+def test_a_fitted_item_without_likes_is_linked_as_an_added_one_is_and_can_be_rewritten(dataset):
+    first, second, events = 10, 20, dataset.events
+    scorer = fit(dataset.with_events(events[~np.isin(events.item, [first, second])]), epochs=0, ranker_steps=0)
+    added, anchors, before = len(scorer.items), np.flatnonzero(scorer.graph.anchors.mask), dense_edges(scorer)
+    put(scorer, [second, added], dataset.items[[first, first]].select(TEXT))
+    asked = np.array([[first, second, added]], np.int32)
+    queries = everyone(dataset).take(np.setdiff1d(np.arange(200), events.user[np.isin(events.item, asked)]))
+    sums = scorer.features(queries, asked.repeat(queries.size, axis=0))[..., :18]
+    assert sums.any()
+    assert np.ptp(sums, axis=1).max() < 1e-5
+    after = dense_edges(scorer)
+    assert (after[second, anchors] == before[first, anchors]).all()
+    assert after[added, first].any() and after[first, added].any()
+
+
+def test_an_anchor_keeps_its_strongest_edges_and_they_come_first():
+    count = assembly.MOST_EDGES + 50
+    edges = np.zeros((count - 1, EDGE), np.int8)  # every other item is regressed on item 0
+    edges[:, BOTH_WEIGHT] = np.random.default_rng(0).integers(1, 60, count - 1)
+    directions, starts = np.full(count - 1, INCOMING, np.uint8), np.arange(-1, count).clip(0)
+    kept = assembly.by_source(edges, directions, starts, np.ones(count, bool))
+    assert kept["offsets"][1] == kept["offsets"][-1] == assembly.MOST_EDGES
+    assert list(kept["ends"][:, 0]) == list(1 + np.argsort(-edges[:, BOTH_WEIGHT], kind="stable")[:-49])

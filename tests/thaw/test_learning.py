@@ -1,20 +1,20 @@
 """What training must find in generated data, and what it must not see."""
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from thaw.small_shop import shop_dataset
 
 import thawrec
 from thawrec.models.activity import Activity
-from thawrec.models.thaw.features import FEATURE_COUNT
+from thawrec.models.thaw import holdout
+from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 from thawrec.models.thaw.holdout import Holdout
-from thawrec.models.thaw.loops import top
 from thawrec.models.thaw.ranker import forward
 from thawrec.models.thaw.ranker_training import Lists, gradients, train_ranker
+from thawrec.models.thaw.tower import Tower
 
 GROUPS = 12
 QUICK = {"encoder": "none", "width": 32, "threads": 1, "text": "title"}
@@ -58,7 +58,7 @@ def test_taste_crosses_domains_that_share_no_words(preset):
 
 def test_fixed_weights_rank_a_log_too_small_to_learn_from():
     rec = thawrec.fit(clicks("b", 72, range(24), 2), catalogue("b", 72, lambda n: f"kind{n % GROUPS} book"), **QUICK)
-    assert not rec.scorer.ranker.output.any()
+    assert not rec.scorer.ranker.hidden.any()
     assert precision(rec, range(24)) == 1
 
 
@@ -73,10 +73,10 @@ def test_new_items_lead_to_each_other():
 
 def test_no_lesson_shows_its_answer():
     dataset = shop_dataset()
-    holdout = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
-    kept, answers = dataset.likes[holdout.kept], 0
+    held = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
+    kept, answers = dataset.likes[held.kept], 0
     trained_on = set(zip(kept.user, kept.item, strict=True))
-    for queries, eligible, wanted, _ in holdout.lessons():
+    for queries, eligible, wanted, _ in held.lessons():
         for row, query in enumerate(queries.each()):
             for item in np.flatnonzero(wanted[[row]].toarray()[0] * eligible.mask):
                 assert item not in query.items
@@ -87,11 +87,14 @@ def test_no_lesson_shows_its_answer():
 
 def test_the_ranker_learns_a_planted_rule_and_matches_torch():
     features = np.random.default_rng(0).normal(size=(1500, 10, FEATURE_COUNT)).astype(np.float32)
+    features[..., len(FEATURES) :] = 0
     best = (features[..., 0] - np.abs(features[..., 1])).argmax(axis=1)
     ranker = train_ranker(Lists(features, np.eye(10, dtype=np.float32)[best]), 300, seed=0)
-    scores = forward(ranker, features)
+    scores = np.empty(features.shape[:2], np.float32)
+    numba.njit(lambda *given: forward(*given))(ranker, features.reshape(-1, FEATURE_COUNT), scores.ravel())
     assert (scores.argmax(axis=1) == best).mean() > 0.8
-    centre, scale, *weights = (torch.tensor(array, requires_grad=True) for array in ranker)
+    arrays = [*ranker.inputs, ranker.hidden, *ranker.units]
+    centre, scale, *weights = (torch.tensor(array, requires_grad=True) for array in arrays)
     linear, hidden, bias, output = weights
     inputs = (torch.as_tensor(features) - centre) * scale
     inputs = inputs / (1 + inputs.abs()).sqrt()
@@ -100,12 +103,40 @@ def test_the_ranker_learns_a_planted_rule_and_matches_torch():
 
     gains = torch.tensor([2.0, 0, 0, 1, 0, 0, 0, 0, -1, -1]).repeat(1500, 1)
     (-(expected[:, :8].log_softmax(1) * gains[:, :8]).sum(1).mean() / 3**0.5).backward()
-    for ours, weight in zip(gradients(ranker[2:], inputs.detach().numpy(), gains.numpy()), weights, strict=True):
+    for ours, weight in zip(gradients(arrays[2:], inputs.detach().numpy(), gains.numpy()), weights, strict=True):
         assert ours == pytest.approx(weight.grad.numpy(), abs=1e-3)
 
 
-@given(st.lists(st.integers(-5, 30), max_size=60), st.integers(0, 20))
-def test_top_agrees_with_sorting(values, k):
-    places = top(np.array(values, np.float32), k, 0.0)
-    assert len(set(places)) == len(places)
-    assert sorted((values[place] for place in places), reverse=True) == sorted(v for v in values if v > 0)[::-1][:k]
+def test_a_sampled_hold_out_needs_few_items_and_teaches_a_ranker(monkeypatch):
+    monkeypatch.setattr(holdout, "MOST_ITEMS", 200)
+    monkeypatch.setattr(holdout, "MOST_LIKES", 150)
+    dataset = shop_dataset()
+    sampled = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
+    assert 150 < len(sampled.needed) < 400 < len(dataset.items)
+    for queries, eligible, _, _ in sampled.lessons():
+        assert np.isin(np.append(queries.items, np.flatnonzero(eligible.mask)), sampled.needed).all()
+    monkeypatch.setattr(holdout, "MOST_LIKES", 10_000)
+    rec = thawrec.fit(clicks("b", 600, range(900)), preset="fast", encoder="none", threads=1)
+    assert rec.scorer.ranker.hidden.any()
+    assert precision(rec, range(100)) > 0.95
+
+
+def test_the_towers_of_several_rounds_are_averaged(tmp_path):
+    rec = thawrec.fit(
+        clicks("b", 240, range(240)),
+        catalogue("b", 240, lambda n: f"kind{n % GROUPS} x{n % 7}"),
+        rounds=2,
+        epochs=3,
+        **QUICK,
+    )
+    rec.save(tmp_path)
+    scorer = thawrec.load(tmp_path).scorer
+    texts, arrays = scorer.items.corpus.at_fit[:20], scorer.tower.arrays
+    members = [
+        Tower({name: array[:, part] for name, array in arrays.items()}).embed(texts)
+        for part in (np.s_[:32], np.s_[32:])
+    ]
+    assert not np.allclose(*members, atol=0.1)
+    joined = scorer.tower.embed(texts)
+    assert joined @ joined.T == pytest.approx(sum(own @ own.T for own in members) / 2, abs=1e-5)
+    assert precision(rec, range(100)) > 0.95

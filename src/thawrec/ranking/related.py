@@ -51,10 +51,8 @@ class _ByText(Scorer):
         self.items, self._state, self._profile, self._margin = state.items, state, profile, margin
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        if getattr(self.items.corpus, "indexed", False):
-            near = self._by_index(eligible, n)
-        else:
-            near = self._by_sketch(eligible, self._margin * n)
+        indexed = self.items.corpus.indexed
+        near = self._by_index(eligible, n) if indexed else self._by_sketch(eligible, self._margin * n)
         if near is None:  # so few items are eligible that an exact pass is quicker
             return super().candidates(queries, eligible, n)
         if len(near) > 2 * n:
@@ -72,7 +70,7 @@ class _ByText(Scorer):
         corpus, profile = self.items.corpus, self._profile
         wanted = n * len(eligible.mask) // eligible.size
         while wanted * INDEX_COST < eligible.size:
-            near = np.sort(corpus.near(profile.frozen, profile.words, profile.weights, wanted))  # type: ignore[attr-defined]
+            near = np.sort(corpus.near(profile.frozen, profile.words, profile.weights, wanted))
             near = near[_are_eligible(near, eligible)]
             # Items that came after the fit are always among them, so they don't show that the index went far enough.
             if np.count_nonzero(corpus.frozen.slots[near] < len(corpus.frozen.base)) >= n:

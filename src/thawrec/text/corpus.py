@@ -8,15 +8,19 @@ import polars as pl
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, Rows, Runs, offsets, prefixed, under, unit
+from thawrec.config import FitOptions
 from thawrec.data.dataset import Events
 from thawrec.data.tables import TEXT, VECTOR
 from thawrec.errors import InputError
+from thawrec.neighbours.finder import Finder
+from thawrec.parallel import blocks
 from thawrec.progress import note
 from thawrec.text.blend import SHARES, word_share
 from thawrec.text.cache import encode
 from thawrec.text.encoders import MINILM, MULTILINGUAL, Encoder, OnnxEncoder, readable
 from thawrec.text.vocabulary import Vocabulary
 
+ROWS_AT_ONCE = 2**12
 ENGLISH = 0.7  # MiniLM knows more than this share of the words in an English catalogue
 
 
@@ -45,12 +49,17 @@ def _raw_vectors(items: pl.DataFrame, encoder: Encoder | None, width: int = 0, c
     if found is None:
         return np.zeros((len(items), width), np.float32)
     vectors = np.zeros((len(items), found.shape[1]), np.float32)
-    vectors[present] = unit(found)
+    places = np.flatnonzero(present)
+    for rows in blocks(len(found), ROWS_AT_ONCE):
+        vectors[places[rows]] = unit(found[rows])
     return vectors
 
 
 def _centred(vectors: Array, mean: Array) -> Array:
-    return unit(vectors - mean) * vectors.any(axis=1, keepdims=True)
+    """Changes `vectors`, since a copy of a large catalogue's takes gigabytes."""
+    for rows in blocks(len(vectors), ROWS_AT_ONCE):
+        vectors[rows] = unit(vectors[rows] - mean) * vectors[rows].any(axis=1, keepdims=True)
+    return vectors
 
 
 def _records(words: sp.csr_array) -> Array:
@@ -68,10 +77,15 @@ class Corpus:
         self.late_words = Runs(under("words", added)) if added else Runs.empty(np.empty((0, 2), np.int32))
 
     @classmethod
-    def build(cls, items: pl.DataFrame, encoder: Encoder | None, likes: Events | None = None) -> "Corpus":
+    def build(
+        cls,
+        items: pl.DataFrame,
+        encoder: Encoder | None,
+        likes: Events | None = None,
+        options: FitOptions | None = None,
+    ) -> "Corpus":
         """`likes` decide how far the encoder is trusted beside the words."""
-        vocabulary = Vocabulary.learn(items[TEXT])
-        words = vocabulary.weigh(items[TEXT])
+        vocabulary, words = Vocabulary.learn_and_weigh(items[TEXT])
         vectors = _raw_vectors(items, encoder)
         if encoder and (skipped := int(((items[TEXT] != "").to_numpy() & ~vectors.any(axis=1)).sum())):
             note(f"{skipped:,} items go by their words alone. For other scripts, set encoder={MULTILINGUAL}.")
@@ -80,7 +94,24 @@ class Corpus:
         frozen = _centred(vectors, mean)
         fitted = {"mean": mean, "frozen": frozen, "word_share": np.array([word_share(words, frozen, likes)])}
         fitted |= {"words.data": words.data, "words.indices": words.indices, "words.indptr": words.indptr}
+        domain = items.get_column("domain", default=pl.Series([""] * len(items))).rle_id().to_numpy().astype(np.int32)
+        liked = np.ones(len(items), bool) if likes is None else np.bincount(likes.item, minlength=len(items)) > 0
+        fitted |= prefixed("finder", Finder.build(words, frozen, domain, liked, options or FitOptions()))
         return cls(fitted | prefixed("vocabulary", vocabulary.arrays), {}, encoder)
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(under("finder", self.fitted))
+
+    @property
+    def indexed(self) -> bool:
+        """Whether the catalogue is too large to read every item's text for one request."""
+        return self.finder.approximate
+
+    def near(self, frozen: Array, words: Array, weights: Array, n: int) -> Array:
+        """Distinct items that hold nearly all of the `n` most like a text, and all that came or changed since."""
+        found = np.unique(np.concatenate([self.finder.near(frozen, words, weights, n), self._late_items]))
+        return found[found >= 0].astype(np.int32)
 
     def __len__(self) -> int:
         return len(self.frozen)
@@ -120,7 +151,9 @@ class Corpus:
         self.late_words.resize(len(self))
         self.late_words.clear(items)
         self.late_words.append(np.repeat(items, np.diff(texts.words.indptr)), _records(texts.words))
-        self.__dict__.pop("_late", None)
+        if "_late_items" in self.__dict__:
+            self._late_items = np.union1d(self._late_items, items)
+        self.__dict__.pop("_late_postings", None)
 
     def words(self, items: Array) -> sp.csr_array:
         late = self.frozen.slots[items] >= len(self.frozen.base)
@@ -140,17 +173,19 @@ class Corpus:
         return self.at_fit.words.T.tocsr()
 
     @cached_property
-    def _late(self) -> tuple[Array, sp.csr_array]:
-        items = np.flatnonzero(self.frozen.slots[: len(self)] >= len(self.frozen.base))
-        return items, self.words(items).T.tocsr()
+    def _late_items(self) -> Array:
+        return np.flatnonzero(self.frozen.slots[: len(self)] >= len(self.frozen.base))
+
+    @cached_property
+    def _late_postings(self) -> sp.csr_array:
+        return self.words(self._late_items).T.tocsr()
 
     def word_products(self, words: sp.csr_array) -> Array:
         """The dot product of each row of `words` with every item's words."""
         products = np.zeros((words.shape[0], len(self)), np.float32)
         products[:, : len(self.frozen.base)] = (words @ self._postings).toarray()
-        items, postings = self._late
-        if len(items):
-            products[:, items] = (words @ postings).toarray()
+        if len(self._late_items):
+            products[:, self._late_items] = (words @ self._late_postings).toarray()
         return products
 
     def added(self) -> Arrays:

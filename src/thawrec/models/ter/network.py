@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from thawrec.arrays import Array, Arrays
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.sparse import distinct_rows, dropout
+from thawrec.models.sparse_training import distinct_rows, dropout
 from thawrec.models.ter.settings import TerSettings
 from thawrec.models.ter.text import SCALE, WINDOW, windows
 

@@ -9,7 +9,7 @@ from thawrec.arrays import Array, Arrays, unit
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset, Events, strength
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.sparse import TableAdam
+from thawrec.models.sparse_training import TableAdam
 from thawrec.models.ter.network import TerNetwork
 from thawrec.models.ter.settings import TerSettings
 from thawrec.models.training import torch_device, train

@@ -1,23 +1,24 @@
 """The items that had likes at fit time. Every item, old or new, is described by its relations to them."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, offsets, prefixed, under
+from thawrec.config import FitOptions
 from thawrec.data.dataset import Events, strength
-from thawrec.models.thaw.neighbours import Sparse, nearest, nearest_sparse
+from thawrec.models.scorer import Items
 from thawrec.models.thaw.regression import Recipe, Side, connect
 from thawrec.models.thaw.settings import ThawSettings
-from thawrec.parallel import blocks, map_threads
-from thawrec.text.corpus import Texts
+from thawrec.neighbours.codes import codes_of
+from thawrec.neighbours.index import Index, build_indexes, open_indexes
+from thawrec.neighbours.sparse import Sparse, nearest_sparse
+from thawrec.parallel import blocks, map_parts
 
-TOGETHER = 256  # kept per anchor
-MOST_POSTINGS = 512  # a common word finds only the anchors in which it weighs most
-BLOCK = 256
+TOGETHER = 128  # kept per anchor
 
 
 class Edges(NamedTuple):
@@ -29,89 +30,122 @@ class Edges(NamedTuple):
     summaries: Array
 
 
+def parts(items: Array, catalogue: int) -> list[Array]:
+    """Each part clears scratch space the size of the catalogue, so parts grow with it."""
+    return [items[part] for part in blocks(len(items), max(256, catalogue // 1000))]
+
+
+def _strongest_pairs(matrices: tuple[Sparse, Sparse], items: Array) -> tuple[Array, Array, Array]:
+    by_item, by_user = matrices
+    found, cosines = nearest_sparse(by_item.take(items), by_user, np.ones(len(by_item.starts) - 1, bool), TOGETHER + 1)
+    return (found >= 0).sum(axis=1), found[found >= 0], cosines[found >= 0]
+
+
 def _together(likes: Events, count: int, threads: int | None) -> Sparse:
     """The cosines between the items' columns of users, in which busy users and rare items count for less."""
-    values = strength(likes.weight) * np.bincount(likes.user)[likes.user] ** -0.25
-    values /= np.sqrt(np.bincount(likes.item, values**2) + 1)[likes.item]
-    matrix = sp.csr_array((values, (likes.item, likes.user)), (count, likes.user.max(initial=0) + 1))
-    by_item, by_user = Sparse.of(matrix), Sparse.of(matrix.T.tocsr())
+    values = strength(likes.weight) * (np.bincount(likes.user).clip(1) ** -0.25).astype(np.float32)[likes.user]
+    values /= np.sqrt(np.bincount(likes.item, values**2) + 1, dtype=np.float32)[likes.item]
+    starts = likes.starts(likes.user.max(initial=0) + 1)
+    by_user = sp.csr_array((values, likes.item, starts.astype(np.int32)), (len(starts) - 1, count))
+    matrices = Sparse.of(by_user.T.tocsr()), Sparse.of(by_user)
+    lengths, size = [], 0
+    # Only the part that is written to takes memory.
+    columns, cosines = (np.empty(count * (TOGETHER + 1), kind) for kind in (np.int32, np.float32))
+    for each, found, strengths in map_parts(_strongest_pairs, matrices, parts(np.arange(count), count), threads):
+        columns[size : size + len(found)], cosines[size : size + len(found)] = found, strengths
+        lengths.append(each)
+        size += len(found)
+    return Sparse(offsets(np.concatenate(lengths)), columns[:size], cosines[:size])
 
-    def strongest(part: slice) -> tuple[Array, Array, Array]:
-        found, cosines = nearest_sparse(by_item.rows(part), by_user, count, TOGETHER + 1)
-        return (found >= 0).sum(axis=1), found[found >= 0], cosines[found >= 0]
 
-    parts = map_threads(strongest, blocks(count, 4 * BLOCK), threads)
-    lengths, columns, cosines = map(np.concatenate, zip(*parts, strict=True))
-    return Sparse(offsets(lengths), columns, cosines)
+def describe_anchors(
+    likes: Events, items: Items, tower: tuple[Array, Array] | None, word_share: float, options: FitOptions
+) -> Arrays:
+    """What `Anchors.of` takes. `tower` has each item's vector from its text, and with its own part."""
+    count = len(items.corpus.at_fit)
+    log_likes = np.log1p(np.bincount(likes.item, strength(likes.weight), count), dtype=np.float32)
+    arrays = {"log_likes": log_likes, "word_share": np.array([word_share])}
+    arrays |= prefixed("together", _together(likes, count, options.threads)._asdict())
+    if tower:
+        groups, domains = np.where(log_likes > 0, items.domain[:count], -1), len(items.corpus.finder.by_domain)
+        for name, codes in zip(("text", "vectors"), map(codes_of, tower), strict=True):
+            arrays |= {name: codes} | prefixed(f"{name}_index", build_indexes(codes, groups, domains, options))
+    return arrays
 
 
+@dataclass
 class Anchors:
-    def __init__(self, arrays: Arrays, texts: Texts, vectors: Array, domain: Array, settings: ThawSettings) -> None:
-        """`texts`, `vectors` and `domain` have a row for each fitted item."""
-        self.arrays, self.mask, self._texts = arrays, arrays["mask"], texts
-        self.side = Side(
-            domain=domain[: len(texts)],
-            words=Sparse.of(texts.words),
-            frozen=texts.frozen,
-            text=arrays.get("text", texts.frozen),
-            vectors=vectors,
+    side: Side  # of every fitted item
+    log_likes: Array
+    recipe: Recipe
+    postings: Sparse
+    by_text: list[Index]  # one per domain
+    by_vectors: list[Index]  # none without a tower
+
+    @classmethod
+    def of(cls, arrays: Arrays, items: Items, settings: ThawSettings) -> "Anchors":
+        finder, words, has_tower = items.corpus.finder, items.corpus.at_fit.words, "text" in arrays
+        side = Side(
+            domain=items.domain[: len(finder.codes)],
+            words=Sparse.of(words),
+            frozen=finder.codes,
+            text=arrays.get("text", finder.codes),
+            vectors=arrays.get("vectors", finder.codes),
             together=Sparse(**under("together", arrays)),
-            items=np.arange(len(texts), dtype=np.int32),
+            items=np.arange(len(finder.codes), dtype=np.int32),
         )
-        domains = int(self.side.domain[-1]) + 1
-        self.recipe = Recipe(
+        recipe = Recipe(
             neighbours=settings.neighbours,
-            links=max(2 * settings.neighbours // max(domains, 2), 8),
-            domains=domains,
-            vocabulary=texts.words.shape[1],
+            links=max(2 * settings.neighbours // max(len(finder.by_domain), 2), 8),
+            domains=len(finder.by_domain),
+            vocabulary=words.shape[1],
             ridge=float(settings.ridge),
             word_share=float(arrays["word_share"][0]),
             text_weight=float(settings.text_weight),
+            has_tower=has_tower,
         )
+        by_text = open_indexes(side.text, under("text_index", arrays)) if has_tower else finder.by_domain
+        by_vectors = open_indexes(side.vectors, under("vectors_index", arrays))
+        return cls(side, arrays["log_likes"], recipe, finder.postings, by_text, by_vectors)
 
-    @staticmethod
-    def describe(likes: Events, texts: Texts, text: Array | None, word_share: float, threads: int | None) -> Arrays:
-        """The `arrays` of the anchors. `text` is the tower's vector for each item's text, if there is a tower."""
-        log_likes = np.log1p(np.bincount(likes.item, strength(likes.weight), len(texts)), dtype=np.float32)
-        mask = np.bincount(likes.item, minlength=len(texts)) > 0
-        postings = texts.words.multiply(mask[:, None]).T.tocsr()
-        postings.eliminate_zeros()
-        arrays = {"mask": mask, "log_likes": log_likes, "word_share": np.array([word_share])}
-        arrays |= prefixed("together", _together(likes, len(texts), threads)._asdict())
-        arrays |= prefixed("postings", Sparse.of(postings).strongest(MOST_POSTINGS)._asdict())
-        return arrays | ({} if text is None else {"text": text})
+    @property
+    def mask(self) -> Array:
+        return self.log_likes > 0
 
-    @cached_property
-    def others(self) -> Array:
-        """The fitted items that are no anchors."""
-        return np.flatnonzero(~self.mask).astype(np.int32)
+    def on(self, device: str) -> "Anchors":
+        by_text, by_vectors = ([index.on(device) for index in both] for both in (self.by_text, self.by_vectors))
+        return replace(self, by_text=by_text, by_vectors=by_vectors)
 
-    def block(self, items: Array) -> Side:
-        return Side._make(field.take(items) if isinstance(field, Sparse) else field[items] for field in self.side)
+    def search(self, block: Side) -> Array:
+        """The anchors that may be near each item of `block`, padded with -1."""
+        recipe, deep = self.recipe, self.recipe.neighbours * 3 // 2
+        found = [nearest_sparse(block.words, self.postings, self.mask, recipe.neighbours)[0]]
+        found += [index.nearest(block.vectors, recipe.links + 1) for index in self.by_vectors]
+        at_home = np.full((len(block.items), deep), -1, np.int32)
+        for domain, index in enumerate(self.by_text):
+            home, abroad = block.domain == domain, np.full((len(block.items), recipe.links + 1), -1, np.int32)
+            at_home[home] = index.nearest(block.text[home], deep)
+            abroad[~home] = index.nearest(block.text[~home], recipe.links + 1)
+            found.append(abroad)
+        return np.concatenate([at_home, *found], axis=1)
 
-    def _search(self, block: Side) -> Array:
-        side, recipe = self.side, self.recipe
-        bounds = np.searchsorted(side.domain, np.arange(recipe.domains + 1, dtype=np.int32))
-        by_domain = np.stack([bounds[:-1], bounds[1:], np.full(recipe.domains, recipe.links + 1)], axis=1)
-        overall = np.array([[0, len(self.mask), recipe.neighbours * 3 // 2]])
-        postings = Sparse(**under("postings", self.arrays))
-        found = [nearest_sparse(block.words, postings, len(self.mask), recipe.neighbours)[0]]
-        if side.text is side.vectors:
-            groups = np.concatenate([overall, by_domain]) if recipe.domains > 1 else overall
-            found.append(nearest(block.text, side.text, self.others, groups))
-        else:
-            found.append(nearest(block.text, side.text, self.others, overall))
-            found.append(nearest(block.vectors, side.vectors, self.others, by_domain))
-        return np.concatenate(found, axis=1)
+    def connect(self, block: Side, found: Array | None = None) -> Edges:
+        found = self.search(block) if found is None else found
+        return Edges(*connect(block, found, self.side, self.log_likes, self.recipe))
 
-    def connect(
-        self, items: Array, block_of: Callable[[Array], Side], threads: int | None
-    ) -> Iterator[tuple[Array, Edges]]:
-        """The edges of `items`, a block at a time."""
+    def search_fitted(self, threads: int | None) -> Array:
+        work = parts(self.side.items, len(self.log_likes))
+        return np.concatenate(list(map_parts(_search, self, work, threads, "Finding neighbours")))
 
-        def work(part: slice) -> tuple[Array, Edges]:
-            block = block_of(items[part])
-            edges = connect(block, self._search(block), self.side, self.arrays["log_likes"], self.recipe)
-            return block.items, Edges(*edges)
+    def connect_fitted(self, items: Array, found: Array | None, threads: int | None) -> Iterator[Edges]:
+        """`found` is what `search_fitted` gave, perhaps for more anchors than these."""
+        return map_parts(_connect, (self, found), parts(items, len(self.log_likes)), threads, "Linking items")
 
-        return map_threads(work, blocks(len(items), BLOCK), threads, "Linking items")
+
+def _search(anchors: Anchors, items: Array) -> Array:
+    return anchors.search(anchors.side.take(items))
+
+
+def _connect(shared: tuple[Anchors, Array | None], items: Array) -> Edges:
+    anchors, found = shared
+    return anchors.connect(anchors.side.take(items), None if found is None else found[items])

@@ -1,71 +1,143 @@
 """The second half of a request: what the ranker knows about each candidate."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
-from thawrec.models.scorer import Queries
-from thawrec.models.thaw.loops import ONE, TEXT_WEIGHT, TOGETHER, TOWER, prefetch
-from thawrec.models.thaw.regression import LIKED_NEARBY, WEIGHT_SUM
-from thawrec.models.thaw.request import RECENCY, History, Links, Live, Table, history_of, likeness, run_of
+from thawrec.jit import loop, prefetch, step
+from thawrec.models.thaw.edges import NUMBERS, ONE, TOGETHER
+from thawrec.models.thaw.lanes import LANES, halves, load, magnitude, store
+from thawrec.models.thaw.regression import IS_ANCHOR, LIKED_NEARBY, WEIGHT_SUM
+from thawrec.models.thaw.request import (
+    RECENCY,
+    History,
+    Links,
+    Live,
+    Net,
+    Table,
+    add_likeness,
+    fetch,
+    fetch_vectors,
+    links_of,
+    profile_of,
+    vectors_of,
+)  # fmt: skip
 
-_NUMBERS = ("text_weight", "both_weight", "words", "frozen", "tower", "together")  # as on an edge
 FEATURES = (
-    *_NUMBERS,
-    *("edges", "edges_together", "together_squared", "together_tower"),  # whether many weak edges or few strong ones
-    *(f"recent_{name}" for name in _NUMBERS),
-    *("profile", "recent_profile", "likes", "trend", "anchor", "liked_nearby", "weight_sum", "age"),
-    *("history", "history_in_domain"),
+    *NUMBERS,
+    *(f"recent_{name}" for name in NUMBERS),
+    *("together_root", "together_squared"),  # whether many weak edges or a few strong ones
+    *("profile", "recent_profile", "frozen_profile"),
+    *("likes", "trend", "anchor", "liked_nearby", "weight_sum", "age", "history", "history_in_domain"),
 )
-FEATURE_COUNT, NUMBERS = len(FEATURES), len(_NUMBERS)
-EDGES, EDGES_TOGETHER, TOGETHER_SQUARED, TOGETHER_TOWER, RECENT = range(NUMBERS, NUMBERS + 5)
-PROFILE, RECENT_PROFILE, LIKES, TREND, ANCHOR, NEARBY, WEIGHTS, AGE, LENGTH, DOMAIN_LENGTH = range(
-    RECENT + NUMBERS, FEATURE_COUNT
-)
+FEATURE_COUNT = -(-len(FEATURES) // LANES) * LANES  # the last few are zeros
+TOGETHER_ROOT, TOGETHER_SQUARED, PROFILE, RECENT_PROFILE, FROZEN_PROFILE = range(LANES, LANES + 5)
+LIKES, TREND, ANCHOR, NEARBY, WEIGHTS, AGE, LENGTH, DOMAIN_LENGTH = range(FROZEN_PROFILE + 1, len(FEATURES))
+PROFILES = (PROFILE, RECENT_PROFILE, FROZEN_PROFILE)
 
 
-@kernel
-def _sum_edges(links: Links, history: History, ordered: bool, slots: Array, out: Array) -> None:
-    """Add the numbers of each edge from the history to an item whose `slots` entry is its row in `out` plus one."""
-    edges, bounds = links
-    targets, hits = edges.view(np.uint32), np.empty(0, np.uint64)
-    for age in range(len(history.items)):
-        (start, stop), weight = run_of(bounds, history, age), history.weights[age] / np.float32(ONE)
-        if len(hits) < stop - start:
-            hits = np.empty(2 * np.int64(stop - start), np.uint64)
-        size, recent, ahead = np.uint64(0), weight * RECENCY[age], run_of(bounds, history, age + 1)[0] - start
-        for edge in range(start, stop):
-            prefetch(edges, edge + ahead)
+class Asked(NamedTuple):
+    """The items to describe, with a hash table that is small enough to stay in the fastest cache."""
+
+    items: Array
+    table: Array  # by an item's low bits: its row plus one, or 0
+    chains: Array  # by row: the next row plus one with those bits, and the item as each kind of links knows it
+
+
+@step
+def empty_table(count: int) -> Array:
+    size = 8192
+    while size < 4 * count:
+        size *= 2
+    return np.zeros(size, np.int32)
+
+
+@step
+def ask(net: Net, live: Live, items: Array, table: Array) -> Asked:
+    chains, slots = np.empty((len(items), 3), np.int32), net.slots
+    for item in items:
+        prefetch(live.likes, item)
+        prefetch(live.trend, item)
+        prefetch(live.domain, item)
+        prefetch(live.born, item)
+        prefetch(net.summaries, item)
+    for row, item in enumerate(items):
+        if item >= 0:
+            chains[row, 0], table[item & len(table) - 1] = table[item & len(table) - 1], row + 1
+            chains[row, 1], chains[row, 2] = item if slots[item] < len(net.vectors) else -1, item
+    return Asked(items, table, chains)
+
+
+@loop
+def _find_hits(ends: Array, runs: Array, table: Array, hits: Array, stops: Array) -> None:
+    """The edges that may lead to an asked item, and where those of each run stop."""
+    last, bits, size = np.uint64(ends.shape[1] - 1), np.uint32(len(table) - 1), np.uint64(0)
+    for age in range(len(stops)):
+        for ahead in range(age + 2 if age else 0, min(age + 3, len(stops))):
+            fetch(ends, runs[ahead, 0], runs[ahead, 1])
+        for edge in range(runs[age, 0], runs[age, 1]):
             hits[size] = edge
-            size += np.uint64(slots[targets[edge, 0]] != 0)  # a branch here would be mispredicted
-        for hit in range(size):
-            edge = hits[hit]
-            row = np.uint32(slots[targets[edge, 0]] - 1)
-            for number in range(NUMBERS):
-                out[row, number] += weight * np.float32(edges[edge, TEXT_WEIGHT + number])
-            together, whole = np.float32(edges[edge, TOGETHER]), history.weights[age]
-            out[row, EDGES] += whole
-            out[row, EDGES_TOGETHER] += whole * np.float32(together > 0)
-            out[row, TOGETHER_SQUARED] += weight * together * together / np.float32(ONE)
-            out[row, TOGETHER_TOWER] += weight * together * np.float32(edges[edge, TOWER]) / np.float32(ONE)
-            if ordered:
-                for number in range(NUMBERS):
-                    out[row, RECENT + number] += recent * np.float32(edges[edge, TEXT_WEIGHT + number])
+            size += np.uint64(table[np.uint32(ends[edge, last]) & bits] != 0)  # a branch would be mispredicted
+        stops[age] = size
 
 
-@kernel
-def _describe_items(summaries: Table, is_anchor: Array, live: Live, history: History, items: Array, out: Array) -> None:
-    base, tail, slots = summaries
+@loop
+def _add_hits(
+    links: Links, kind: int, hits: Array, stops: Array, shares: Array, asked: Asked, apart: int, out: Array
+) -> None:
+    (numbers, ends), (_, table, chains), hit, final = links, asked, np.uint64(0), stops[-1] - np.uint64(1)
+    last, bits, column = np.uint64(ends.shape[1] - 1), np.uint32(len(table) - 1), np.uint64(1 + kind)
+    for age in range(len(stops)):
+        weight, both = shares[age, 0], halves(shares[age, 0], shares[age, 1])
+        while hit < stops[age]:
+            prefetch(numbers, hits[min(hit + np.uint64(24), final)])
+            edge, hit = hits[hit], hit + np.uint64(1)
+            item, roots = ends[edge, last], load(numbers, edge, 0) * np.float32(1 / ONE)
+            values, following = roots * magnitude(roots) * both, np.uint32(table[np.uint32(item) & bits])
+            together = np.float32(numbers[edge, TOGETHER]) * np.float32(1 / ONE)
+            while following:
+                place = np.uint32(following - np.uint32(1))
+                following, found = np.uint32(chains[place, 0]), np.float32(chains[place, column] == item)
+                row = place + np.uint64(age * apart)
+                store(out, row, 0, load(out, row, 0) + values * found)
+                out[row, TOGETHER_ROOT] += together * (found * weight)
+                out[row, TOGETHER_SQUARED] += (together * together) * (together * together) * (found * weight)
+
+
+@step
+def add_edges(net: Net, history: History, asked: Asked, sign: float, apart: int, out: Array) -> None:
+    """Add the numbers of the edges from the history to the asked items, or with a `sign` of -1 take them out.
+
+    Each event's go `apart` rows further down in `out`.
+    """
+    count, squares = len(history.items), np.float32(1e-12)
+    shares, stops, room = np.empty((count, 2), np.float32), np.empty(count, np.uint64), np.zeros(2, np.int64)
+    for weight in history.weights:
+        squares += weight * weight
+    for age, weight in enumerate(history.weights):
+        shares[age, 0], shares[age, 1] = sign * weight / np.sqrt(squares), sign * weight * RECENCY[age] * net.ordered
+        for kind in range(2):
+            room[kind] += np.int64(history.runs[kind, age, 1] - history.runs[kind, age, 0])
+    for kind, links in enumerate(links_of(net)):
+        if room[kind]:
+            hits = np.empty(room[kind] + 1, np.uint64)
+            _find_hits(links.ends, history.runs[kind], asked.table, hits, stops)
+            _add_hits(links, kind, hits, stops, shares, asked, apart, out)
+
+
+@loop
+def _describe_items(net: Net, live: Live, history: History, items: Array, out: Array) -> None:
+    base, tail, slots = net.summaries, net.late_summaries, net.slots
     domain, likes, trend, born, fade, now, half_life = live
     length, counted, in_domain = np.log1p(len(history.items)), -1, 0.0
     for row in range(len(items)):
         item = max(items[row], 0)
         out[row, LIKES] = np.log(np.float32(1) + likes[item])
         out[row, TREND] = np.log(np.float32(1) + trend[item] * np.float32(fade)) if half_life else out[row, LIKES]
-        out[row, ANCHOR] = item < len(is_anchor) and is_anchor[item]
         slot = slots[item]
-        out[row, NEARBY] = base[slot, LIKED_NEARBY] if slot < len(base) else tail[slot - len(base), LIKED_NEARBY]
-        out[row, WEIGHTS] = base[slot, WEIGHT_SUM] if slot < len(base) else tail[slot - len(base), WEIGHT_SUM]
+        for feature, column in ((ANCHOR, IS_ANCHOR), (NEARBY, LIKED_NEARBY), (WEIGHTS, WEIGHT_SUM)):
+            out[row, feature] = base[slot, column] if slot < len(base) else tail[slot - len(base), column]
         if half_life:
             out[row, AGE] = np.log(np.float32(1 + max(float(now) - float(born[item]), 0.0) / half_life))
         if domain[item] != counted:
@@ -76,33 +148,29 @@ def _describe_items(summaries: Table, is_anchor: Array, live: Live, history: His
         out[row, LENGTH], out[row, DOMAIN_LENGTH] = length, in_domain
 
 
-@kernel
-def describe(
-    fitted: Links, overlay: Links, vectors: Table, summaries: Table, is_anchor: Array, ordered: bool,
-    live: Live, queries: Queries, items: Array, slots: Array,
-) -> Array:  # fmt: skip
-    """The FEATURES of each query's `items`. `slots` is scratch space: zeros, one per item and one more."""
-    features = np.zeros((items.shape[0], items.shape[1], FEATURE_COUNT), np.float32)
-    cosines = np.empty(items.shape[1], np.float32)
-    for query in range(len(items)):
-        history, asked, out = history_of(queries, query), items[query], features[query]
-        for row in range(len(asked)):
-            slots[asked[row]] = row + 1  # padding lands in the spare last entry
-        for links in (fitted, overlay):
-            _sum_edges(links, history, ordered, slots, out)
-        squares = np.float32(1e-12)
-        for weight in history.weights:
-            squares += weight * weight
-        scale = np.float32(1) / np.sqrt(squares)
-        for row in range(len(asked)):  # an item asked for twice was summed in its last row
-            last = slots[asked[row]] - 1
-            for number in range(PROFILE):
-                out[row, number] = out[last, number] * (scale if number < RECENT else np.float32(1))
-        for item in asked:
-            slots[item] = 0
-        for by_recency in range(1 + ordered):
-            likeness(vectors, history, by_recency == 1, asked, cosines)
-            for row in range(len(asked)):
-                out[row, PROFILE + by_recency] = cosines[row]
-        _describe_items(summaries, is_anchor, live, history, asked, out)
-    return features
+@step
+def profile_terms(net: Net, history: History, feature: int) -> tuple[Table, Array]:
+    """The vectors of one of the PROFILES, and each event's weight in it. No weights if the model doesn't use it."""
+    vectors = vectors_of(net)[int(feature == FROZEN_PROFILE)]
+    used = vectors.base.shape[1] > 0 and (net.ordered or feature != RECENT_PROFILE)
+    weights = np.empty(len(history.weights) * used, np.float32)
+    for age in range(len(weights)):
+        weights[age] = history.weights[age] * (RECENCY[age] if feature == RECENT_PROFILE else 1)
+    return vectors, weights
+
+
+@step
+def describe(net: Net, live: Live, history: History, asked: Asked, out: Array) -> Array:
+    """Fill `out`, which is zeros, with the FEATURES of the asked items. Returns the lengths of the profiles."""
+    for vectors in vectors_of(net):
+        fetch_vectors(vectors, history.items)
+        fetch_vectors(vectors, asked.items)
+    add_edges(net, history, asked, 1.0, 0, out)
+    _describe_items(net, live, history, asked.items, out)
+    lengths = np.empty(len(PROFILES), np.float32)
+    for kind, feature in enumerate(PROFILES):
+        vectors, weights = profile_terms(net, history, feature)
+        if len(weights):
+            code, size, lengths[kind] = profile_of(vectors, history.items, weights)
+            add_likeness(vectors, code, size / lengths[kind], asked.items, out, feature)
+    return lengths

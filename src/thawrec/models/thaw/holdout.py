@@ -7,14 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, offsets, spans
-from thawrec.data.dataset import Dataset, strength
+from thawrec.data.dataset import Dataset, Events, strength
 from thawrec.data.tables import FOREVER
 from thawrec.models.activity import Activity
 from thawrec.models.scorer import Eligible, Queries
+from thawrec.models.thaw.request import MOST_HISTORY
 
 REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 10, 1 / 10
 MOST_LISTS = 12_000  # of each kind
 MOST_WINDOWS = 32
+MOST_ITEMS, MOST_LIKES = 50_000, 400_000  # beyond the first, lessons offer a sample, to users with this many likes
 FEWEST_ARRIVALS = 1 / 50  # of the latest likes
 SHORTENED = 1 / 8  # of the histories are cut to a visitor's one to three likes, which the log may not show
 
@@ -39,6 +41,19 @@ class Holdout:
         self.stripped, self.latest = self._strip(), self._latest()
         self.kept = ~(self.removed[likes.item] | self.stripped | self.latest)
         self.activity = Activity.of(dataset.with_events(likes[self.kept]), half_life)
+        self._sample()
+
+    def _sample(self) -> None:
+        """Choose the items on offer and the users who ask. Only the `needed` items must have their edges."""
+        likes, items, users = self.likes, len(self.dataset.items), len(self.dataset.users)
+        self._offered, asks = np.ones(items, bool), np.ones(users, bool)
+        if items > MOST_ITEMS:
+            self._offered = self._random.random(items) < MOST_ITEMS / items
+            order = self._random.permutation(np.unique(likes.user[~self.kept & self._offered[likes.item]]))
+            asks[:] = False
+            asks[order[np.cumsum(np.bincount(likes.user)[order].clip(max=MOST_HISTORY)) <= MOST_LIKES]] = True
+        self._rows = np.flatnonzero(asks[likes.user])
+        self.needed = np.union1d(np.flatnonzero(self._offered), likes.item[self._rows]).astype(np.int32)
 
     def _strip(self) -> Array:
         likes, users, domain = self.likes, len(self.dataset.users), self.dataset.item_domain[self.likes.item]
@@ -63,38 +78,41 @@ class Holdout:
 
     def lessons(self) -> Iterator[Lesson]:
         """Use each before asking for the next: they share an Activity that moves on."""
-        item_removed, kept = self.removed[self.likes.item], self.kept
-        yield from self._lessons(kept, item_removed, self.removed, MOST_LISTS)
+        item_removed = self.removed[self.likes.item]
         # A cut in time may bring its own new items, at their true share. If not, the removed ones stand in.
-        arrivals = self.latest & ~item_removed & (self.activity.likes[self.likes.item] == 0)
+        arrivals = self.latest & ~item_removed & (self.activity.likes == 0)[self.likes.item]
         enough = self.dataset.calendar and arrivals.sum() > FEWEST_ARRIVALS * self.latest.sum()
         offered = ~self.removed if enough else np.ones_like(self.removed)
-        yield from self._lessons(kept, (self.stripped | self.latest) & offered[self.likes.item], offered, MOST_LISTS)
+        likes, kept = self.likes[self._rows], self.kept[self._rows]
+        yield from self._lessons(likes, kept, item_removed[self._rows], self.removed, MOST_LISTS)
+        yield from self._lessons(likes, kept, (self.stripped | self.latest)[self._rows], offered, MOST_LISTS)
         if self.dataset.calendar and self.latest.any() and self.likes.time[self.latest].min() > self.activity.now:
-            yield from self._live_lessons(~self.removed)
+            yield from self._live_lessons(likes, ~self.removed)
 
-    def _live_lessons(self, offered: Array) -> Iterator[Lesson]:
+    def _live_lessons(self, likes: Events, offered: Array) -> Iterator[Lesson]:
         """The time after the cut as a live site sees it, with items that are new to the graph and already popular."""
-        likes, activity, born = self.likes, self.activity, Activity.of(self.dataset, self.activity.half_life).born
-        usable, start, end = offered[likes.item] & ~self.stripped, activity.now, int(likes.time.max())
+        activity, born = self.activity, Activity.of(self.dataset, self.activity.half_life).born
+        usable, start, end = offered[self.likes.item] & ~self.stripped, activity.now, int(self.likes.time.max())
+        later, usable, latest = self.likes[usable & self.latest], usable[self._rows], self.latest[self._rows]
         count = int(np.clip(4 * (end - start) // activity.half_life, 1, MOST_WINDOWS))
         activity.born = born
         for stop in (start + (end - start) * (window + 1) // count for window in range(count)):
-            window = usable & self.latest & (likes.time > start) & (likes.time <= stop)
+            window = usable & latest & (likes.time > start) & (likes.time <= stop)
             asked = np.full(len(self.dataset.users), FOREVER)  # each user asks just before one of their likes
-            shuffled = self._random.permutation(np.flatnonzero(window))
+            shuffled = self._random.permutation(np.flatnonzero(window & self._offered[likes.item]))
             asked[likes.user[shuffled]] = likes.time[shuffled]
-            before = likes.time < asked[likes.user]
-            yield from self._lessons(usable & before, window & ~before, offered & (born <= stop), MOST_LISTS // count)
-            activity.record(likes.item[window], strength(likes.weight[window]), likes.time[window])
+            before, live = likes.time < asked[likes.user], offered & (born <= stop)
+            yield from self._lessons(likes, usable & before, window & ~before, live, MOST_LISTS // count)
+            arrived = later[(later.time > start) & (later.time <= stop)]
+            activity.record(arrived.item, strength(arrived.weight), arrived.time)
             activity.advance(stop)
             start = stop
 
-    def _lessons(self, known: Array, held: Array, offered: Array, most: int) -> Iterator[Lesson]:
+    def _lessons(self, likes: Events, known: Array, held: Array, offered: Array, most: int) -> Iterator[Lesson]:
         """A lesson per domain: from the `known` likes, find the `held` ones among the `offered` items."""
-        dataset, history = self.dataset, self.likes[known]
+        dataset, history, offered = self.dataset, likes[known], offered & self._offered
         starts = history.starts(len(dataset.users))
-        wanted = self.likes[held & self.likes.goal]
+        wanted = likes[held & likes.goal & offered[likes.item]]
         wanted = wanted[np.diff(starts)[wanted.user] > 0]
         domain, shape = dataset.item_domain[wanted.item], (len(dataset.users), len(dataset.items))
         pairs = np.unique(domain.astype(np.int64) * shape[0] + wanted.user)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
+from thawrec.jit import step
 from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
+from thawrec.models.thaw.lanes import LANES, halves, larger, load, magnitude, root, store, total
 
-HIDDEN = 32
+HIDDEN, NAMED = 32, len(FEATURES)
 
 # For a log too small to learn from: each feature's weight and its usual spread.
 _BY_HAND = {
@@ -20,44 +21,51 @@ _BY_HAND = {
 }
 
 
+CENTRE, SCALE, LINEAR = range(3)
+BIAS, OUTPUT = range(2)
+
+
 class Ranker(NamedTuple):
-    centre: Array
-    scale: Array
-    linear: Array
-    hidden: Array  # a row per feature
-    bias: Array
-    output: Array
+    inputs: Array  # each feature's centre, scale and linear weight, as rows
+    hidden: Array  # a row per feature, and a multiple of HIDDEN columns
+    units: Array  # each hidden unit's bias and output weight, as rows
 
     @classmethod
     def fixed(cls) -> "Ranker":
-        weights, spreads = np.array([_BY_HAND.get(name, (0, 1)) for name in FEATURES], np.float32).T
-        zeros = np.zeros((FEATURE_COUNT, HIDDEN), np.float32)
-        return cls(0 * weights, 1 / spreads, weights.copy(), zeros, zeros[0].copy(), zeros[0].copy())
+        names = FEATURES + ("",) * (FEATURE_COUNT - len(FEATURES))
+        weights, spreads = np.array([_BY_HAND.get(name, (0, 1)) for name in names], np.float32).T
+        inputs = np.stack([0 * weights, 1 / spreads, weights])
+        return cls(inputs, np.zeros((FEATURE_COUNT, 0), np.float32), np.zeros((2, 0), np.float32))
 
 
-@kernel
 def squash(value: Array) -> Array:
     """Tames the long tails of sums, as asinh would at a tenth of the cost."""
-    return value / np.sqrt(np.float32(1) + np.abs(value))
+    return value / np.sqrt(1 + np.abs(value))
 
 
-@kernel
-def forward(ranker: Ranker, features: Array) -> Array:
-    scores = np.empty(features.shape[:2], np.float32)
-    inputs, units = np.empty(FEATURE_COUNT, np.float32), np.empty(HIDDEN, np.float32)
-    centre, scale, linear, hidden, bias, output = ranker
-    for row in range(features.shape[0]):
-        for place in range(features.shape[1]):
-            score = np.float32(0)
-            for feature in range(len(inputs)):
-                inputs[feature] = squash((features[row, place, feature] - centre[feature]) * scale[feature])
-                score += inputs[feature] * linear[feature]
-            for unit in range(len(units)):
-                total = bias[unit]
-                for feature in range(FEATURE_COUNT):
-                    total += inputs[feature] * hidden[feature, unit]
-                units[unit] = total
-            for unit in range(len(units)):
-                score += max(units[unit], np.float32(0)) * output[unit]
-            scores[row, place] = score
-    return scores
+@step
+def forward(ranker: Ranker, features: Array, scores: Array) -> None:
+    """Score each row of `features`."""
+    scaling, hidden, rest = ranker
+    inputs = np.empty(features.shape, np.float32)
+    for row in range(len(features)):
+        for column in range(0, FEATURE_COUNT, LANES):
+            value = (load(features, row, column) - load(scaling, CENTRE, column)) * load(scaling, SCALE, column)
+            store(inputs, row, column, value / root(magnitude(value) + 1))
+    for row in range(0, len(features), 2):  # two at a time, so that each weight that is loaded serves twice
+        other = min(row + 1, len(features) - 1)
+        first = second = halves(0, 0)
+        for column in range(0, FEATURE_COUNT, LANES):
+            first = first + load(inputs, row, column) * load(scaling, LINEAR, column)
+            second = second + load(inputs, other, column) * load(scaling, LINEAR, column)
+        for low in range(0, hidden.shape[1], 2 * LANES):
+            high = low + LANES
+            a, b = c, d = load(rest, BIAS, low), load(rest, BIAS, high)
+            for feature in range(NAMED):
+                lows, highs = load(hidden, feature, low), load(hidden, feature, high)
+                a, b = a + inputs[row, feature] * lows, b + inputs[row, feature] * highs
+                c, d = c + inputs[other, feature] * lows, d + inputs[other, feature] * highs
+            lows, highs = load(rest, OUTPUT, low), load(rest, OUTPUT, high)
+            first = first + larger(a, 0) * lows + larger(b, 0) * highs
+            second = second + larger(c, 0) * lows + larger(d, 0) * highs
+        scores[row], scores[other] = total(first), total(second)

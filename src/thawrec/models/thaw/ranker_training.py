@@ -44,7 +44,7 @@ def train_ranker(lists: Lists, steps: int, seed: int) -> Ranker:
     centre, spread = rows.mean(axis=0).astype(np.float32), rows.std(axis=0)
     # A feature that never varied gets no say: its weights would be untrained when it does.
     scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0).astype(np.float32)
-    inputs, random = squash.py_func((lists.features - centre) * scale), np.random.default_rng(seed)
+    inputs, random = squash((lists.features - centre) * scale), np.random.default_rng(seed)
 
     shapes = ((FEATURE_COUNT, HIDDEN), HIDDEN, HIDDEN)
     weights = [
@@ -61,4 +61,5 @@ def train_ranker(lists: Lists, steps: int, seed: int) -> Ranker:
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope**2 - square)
             weight -= rate * (DECAY * weight + mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8))
-    return Ranker(centre, scale, *weights)
+    linear, hidden, bias, output = weights
+    return Ranker(np.stack([centre, scale, linear]), hidden, np.stack([bias, output]))

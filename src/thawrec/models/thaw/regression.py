@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
-from thawrec.models.thaw import loops
-from thawrec.models.thaw.loops import EDGE, dot, fixed_point, prefetch, top
-from thawrec.models.thaw.neighbours import Sparse
+from thawrec.jit import kernel, loop, prefetch, step
+from thawrec.models.thaw.edges import EDGE, write_edge
+from thawrec.neighbours.codes import cosines, gram
+from thawrec.neighbours.sparse import Sparse, sparse_cosines
+from thawrec.neighbours.top import top
 
 INCOMING, OUTGOING = 1, 2
 FROM_OTHER_DOMAINS = 16
-LIKED_NEARBY, WEIGHT_SUM, SLOPE = range(3)  # the columns of an item's summary
+SUMMARY = LIKED_NEARBY, WEIGHT_SUM, SLOPE, IS_ANCHOR = tuple(range(4))  # what is kept about each item
 
 
 class Side(NamedTuple):
@@ -23,11 +24,14 @@ class Side(NamedTuple):
 
     domain: Array
     words: Sparse
-    frozen: Array
+    frozen: Array  # this and the next two are codes
     text: Array  # the tower's vectors from text alone
     vectors: Array  # the tower's vectors with the items' own part
     together: Sparse  # towards anchors; an anchor is among its own, and other items have none
     items: Array
+
+    def take(self, rows: Array) -> "Side":
+        return Side._make(field.take(rows) if isinstance(field, Sparse) else field[rows] for field in self)
 
 
 class Recipe(NamedTuple):
@@ -38,103 +42,101 @@ class Recipe(NamedTuple):
     ridge: float
     word_share: float  # of the text kernel
     text_weight: float  # of the text kernel, beside `together`, in the `both` kernel
+    has_tower: bool
 
 
-@kernel
-def _solve(gram: Array, ridge: float, target: Array) -> Array:
-    """(gram + ridge I)^-1 target, by conjugate gradients: the ridge makes a few steps enough."""
+@loop
+def text_kernel(words: float, text: float, word_share: float) -> np.float32:
+    """From the cosines of two items' words and of their text vectors."""
+    return np.float32(word_share) * np.float32(words) + np.float32(1 - word_share) * np.float32(text) ** 3
+
+
+@loop
+def _inner(left: Array, right: Array) -> np.float32:
+    total = np.float32(0)
+    for place in range(len(left)):
+        total += left[place] * right[place]
+    return total
+
+
+@step
+def _solve(matrix: Array, ridge: float, target: Array) -> Array:
+    """(matrix + ridge I)^-1 target, by conjugate gradients: the ridge makes a few steps enough."""
     size = len(target)
-    weights, image = np.zeros(size, np.float32), np.empty(size, np.float32)
-    vectors = np.empty((2, size), np.float32)
-    residual, direction = vectors[0], vectors[1]
-    for a in range(size):
-        residual[a] = direction[a] = target[a]
-    first = left = dot(vectors, 0, vectors, 0)
+    weights, image, residual, direction = np.zeros(size, np.float32), target.copy(), target.copy(), target.copy()
+    first = left = _inner(residual, residual)
     for _ in range(size):
-        curvature = np.float32(0)
         for a in range(size):
-            image[a] = dot(gram, a, vectors, 1) + np.float32(ridge) * direction[a]
-            curvature += image[a] * direction[a]
-        if left <= 1e-7 * first or curvature <= 0:  # `together` is cut short, so the matrix can be indefinite
+            total = np.float32(ridge) * direction[a]
+            for b in range(size):
+                total += matrix[a, b] * direction[b]
+            image[a] = total
+        curvature = _inner(image, direction)
+        if left <= 1e-6 * first or curvature <= 0:  # `together` is cut short, so the matrix can be indefinite
             break
         step = left / curvature
         for a in range(size):
             weights[a] += step * direction[a]
             residual[a] -= step * image[a]
-        before, left = left, dot(vectors, 0, vectors, 0)
+        before, left = left, _inner(residual, residual)
         for a in range(size):
             direction[a] = residual[a] + left / before * direction[a]
     return weights
 
 
-@kernel
-def _cosines(vectors: Array, chosen: Array) -> Array:
-    """Among the `chosen` rows, two by two, so that each number that is loaded serves twice."""
-    cosines, last = np.empty((len(chosen), len(chosen)), np.float32), len(chosen) - 1
-    for a in range(0, len(chosen), 2):
-        for c in range(0, a + 1, 2):
-            b, d = min(a + 1, last), min(c + 1, last)
-            at_a, at_b, at_c, at_d = chosen[a], chosen[b], chosen[c], chosen[d]
-            ac = ad = bc = bd = np.float32(0)
-            for column in range(vectors.shape[1]):
-                ac += vectors[at_a, column] * vectors[at_c, column]
-                ad += vectors[at_a, column] * vectors[at_d, column]
-                bc += vectors[at_b, column] * vectors[at_c, column]
-                bd += vectors[at_b, column] * vectors[at_d, column]
-            cosines[a, c], cosines[a, d], cosines[b, c], cosines[b, d] = ac, ad, bc, bd
-            cosines[c, a], cosines[d, a], cosines[c, b], cosines[d, b] = ac, ad, bc, bd
-    return cosines
-
-
-@kernel
-def _text_gram(anchors: Side, chosen: Array, word_share: float, word_rows: Array) -> Array:
+@step
+def _text_matrix(anchors: Side, chosen: Array, word_share: float, word_rows: Array) -> Array:
     """The text kernel among `chosen`. `word_rows` is scratch space: zeros, one per word."""
-    size, words = len(chosen), anchors.words
-    distinct = 0
-    for anchor in chosen:
-        for entry in range(words.starts[anchor], words.starts[anchor + 1]):
-            if word_rows[words.columns[entry]] == 0:
-                distinct += 1
-                word_rows[words.columns[entry]] = distinct
-    by_word, gram = np.zeros((distinct + 1, size), np.float32), _cosines(anchors.text, chosen)
+    size, (starts, columns, values) = len(chosen), anchors.words
+    matrix, shared = gram(anchors.text, chosen), 1
+    for anchor in chosen:  # a word gets a row of `by_word` when it is met again; lone ones share row 0, as -1
+        for entry in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):
+            word = np.uint32(columns[entry])
+            row = word_rows[word]
+            word_rows[word] = -1 if row == 0 else shared if row < 0 else row
+            shared += row < 0
+    by_word = np.zeros((shared, size), np.float32)
     for a, anchor in enumerate(chosen):
-        for entry in range(words.starts[anchor], words.starts[anchor + 1]):
-            by_word[word_rows[words.columns[entry]], a] = words.values[entry]
+        for entry in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):
+            by_word[max(word_rows[np.uint32(columns[entry])], 0), a] = values[entry]
     for a, anchor in enumerate(chosen):
         for b in range(size):
-            gram[a, b] *= np.float32(1 - word_share) * gram[a, b] * gram[a, b]
-        for entry in range(words.starts[anchor], words.starts[anchor + 1]):
-            row, weight = word_rows[words.columns[entry]], np.float32(word_share) * words.values[entry]
-            for b in range(size):
-                gram[a, b] += weight * by_word[row, b]
+            matrix[a, b] = text_kernel(0.0, matrix[a, b], word_share)
+        for entry in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):
+            row, weight = word_rows[np.uint32(columns[entry])], np.float32(word_share) * values[entry]
+            if row < 0:
+                matrix[a, a] += weight * values[entry]
+            else:
+                for b in range(size):
+                    matrix[a, b] += weight * by_word[row, b]
     for anchor in chosen:
-        for entry in range(words.starts[anchor], words.starts[anchor + 1]):
-            word_rows[words.columns[entry]] = 0
-    return gram
+        for entry in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):
+            word_rows[np.uint32(columns[entry])] = 0
+    return matrix
 
 
-@kernel
-def _add_together(gram: Array, text_weight: float, together: Sparse, chosen: Array, places: Array) -> None:
+@step
+def _add_together(matrix: Array, text_weight: float, together: Sparse, chosen: Array, places: Array) -> None:
     """Turn the text kernel among `chosen` into the `both` kernel. `places` is scratch space: zeros, one per item."""
     size, (starts, columns, values) = len(chosen), together
     found = np.zeros((size, size + 1), np.float32)  # column 0 takes the anchors that were not chosen
     for a, anchor in enumerate(chosen):
         places[anchor] = a + 1
     for a, anchor in enumerate(chosen):
-        start, stop = np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])
-        ahead = np.uint64(starts[chosen[min(a + 1, size - 1)]]) - start
-        for entry in range(start, stop):
-            prefetch(columns, entry + ahead)
-            prefetch(values, entry + ahead)
-            found[a, np.uint32(places[np.uint32(columns[entry])])] = values[entry]
+        later = chosen[min(a + 2, size - 1)]
+        for entry in range(starts[later], starts[later + 1], 16):
+            prefetch(columns, entry)
+            prefetch(values, entry)
+        for at in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):
+            found[a, places[np.uint32(columns[at])]] = values[at]
     for a, anchor in enumerate(chosen):
         places[anchor] = 0
         for b in range(size):
-            gram[a, b] = np.float32(text_weight) * gram[a, b] + max(found[a, b + 1], found[b, a + 1])
+            matrix[a, b] = np.float32(text_weight) * matrix[a, b] + max(found[a, b + 1], found[b, a + 1])
 
 
-@kernel
-def _gather_pool(block: Side, row: int, found: Array, places: Array) -> tuple[Array, Array]:
+@step
+def _gather_pool(block: Side, row: int, found: Array, log_likes: Array, places: Array) -> tuple[Array, Array]:
     """The distinct other anchors that the searches found or that go together with the item, and how much they do."""
     first, last = block.together.starts[row], block.together.starts[row + 1]
     pool, together = np.empty(last - first + len(found), np.int32), np.zeros(last - first + len(found), np.float32)
@@ -142,29 +144,24 @@ def _gather_pool(block: Side, row: int, found: Array, places: Array) -> tuple[Ar
     for entry in range(len(pool)):
         paired = entry < last - first
         anchor = block.together.columns[first + entry] if paired else found[entry - last + first]
-        if anchor >= 0 and anchor != block.items[row] and places[anchor] == 0:
-            pool[size], places[anchor] = anchor, 1
-            together[size] = block.together.values[first + entry] if paired else 0
-            size += 1
+        if anchor >= 0 and anchor != block.items[row] and (paired or log_likes[anchor] > 0):
+            pool[size], together[size] = anchor, block.together.values[first + entry] if paired else 0
+            size, places[anchor] = size + (places[anchor] == 0), 1
     for anchor in pool[:size]:
         places[anchor] = 0
     return pool[:size], together[:size]
 
 
-@kernel
-def _word_cosines(block: Sparse, row: int, anchors: Sparse, pool: Array, weights: Array) -> Array:
-    cosines = np.zeros(len(pool), np.float32)
-    for entry in range(block.starts[row], block.starts[row + 1]):
-        weights[block.columns[entry]] = block.values[entry]
-    for place, anchor in enumerate(pool):
-        for entry in range(anchors.starts[anchor], anchors.starts[anchor + 1]):
-            cosines[place] += anchors.values[entry] * weights[anchors.columns[entry]]
-    for entry in range(block.starts[row], block.starts[row + 1]):
-        weights[block.columns[entry]] = 0
-    return cosines
+@step
+def _fetched_cosines(left: Array, row: int, right: Array, pool: Array) -> Array:
+    """Asks for all the rows first, since in a large catalogue they are far apart."""
+    for anchor in pool:
+        for byte in range(0, right.shape[1], 64):
+            prefetch(right, anchor, byte)
+    return cosines(left, row, right, pool)
 
 
-@kernel
+@step
 def _mark_links(link: Array, domains: Array, own_domain: int, recipe: Recipe, directions: Array) -> None:
     among = np.empty(len(link), np.float32)
     for domain in range(-1, recipe.domains):  # -1 stands for all the other domains
@@ -175,7 +172,7 @@ def _mark_links(link: Array, domains: Array, own_domain: int, recipe: Recipe, di
             directions[place] |= INCOMING if domain < 0 else OUTGOING
 
 
-@kernel
+@step
 def _take(values: Array, places: Array) -> Array:
     taken = np.empty(len(places), values.dtype)
     for position, place in enumerate(places):
@@ -187,35 +184,35 @@ def _take(values: Array, places: Array) -> Array:
 def connect(
     block: Side, found: Array, anchors: Side, log_likes: Array, recipe: Recipe
 ) -> tuple[Array, Array, Array, Array]:
-    """The edges between each item of `block` and the anchors, given those that the searches `found` near it.
+    """The edges between each item of `block` and the anchors, given the items that the searches `found` near it.
 
     Returns the edges end to end, their directions, how many each item has, and each item's summary.
     """
     most = found.size + block.together.starts[-1] - block.together.starts[0]
-    edges, directions = np.zeros((most, EDGE), np.int16), np.zeros(most, np.uint8)
-    counts, summaries = np.zeros(len(found), np.int64), np.zeros((len(found), 3), np.float32)
-    places, word_rows = np.zeros(len(log_likes), np.int32), np.zeros(recipe.vocabulary, np.int32)
-    word_weights, other_ends, size = np.zeros(recipe.vocabulary, np.float32), edges.view(np.int32), 0
+    edges, directions, size = np.empty((most, EDGE), np.int8), np.empty(most, np.uint8), 0
+    counts, summaries = np.zeros(len(found), np.int64), np.zeros((len(found), len(SUMMARY)), np.float32)
+    places, word_rows = np.zeros(len(log_likes), np.uint16), np.zeros(recipe.vocabulary, np.int32)
+    word_weights = np.zeros(recipe.vocabulary, np.float32)
     for row in range(len(found)):
-        pool, together = _gather_pool(block, row, found[row], places)
-        words = _word_cosines(block.words, row, anchors.words, pool, word_weights)
-        values, marks = np.zeros((6, len(pool)), np.float32), np.zeros(len(pool), np.uint8)
-        text, both, tower, link, text_weights, both_weights = (
-            values[0], values[1], values[2], values[3], values[4], values[5]
-        )  # fmt: skip
-        for place, anchor in enumerate(pool):
-            text[place] = recipe.word_share * words[place]
-            text[place] += (1 - recipe.word_share) * dot(block.text, row, anchors.text, anchor) ** 3
+        pool, together = _gather_pool(block, row, found[row], log_likes, places)
+        words = sparse_cosines(block.words, row, anchors.words, pool, word_weights)
+        frozen = by_text = tower = _fetched_cosines(block.frozen, row, anchors.frozen, pool)
+        if recipe.has_tower:
+            by_text = _fetched_cosines(block.text, row, anchors.text, pool)
+            tower = _fetched_cosines(block.vectors, row, anchors.vectors, pool)
+        values, marks = np.zeros((5, len(pool)), np.float32), np.zeros(len(pool), np.uint8)
+        text, both, link, text_weights, both_weights = values[0], values[1], values[2], values[3], values[4]
+        for place in range(len(pool)):
+            text[place] = text_kernel(words[place], by_text[place], recipe.word_share)
             both[place] = recipe.text_weight * text[place] + together[place]
-            tower[place] = dot(block.vectors, row, anchors.vectors, anchor) ** 3
-            link[place] = 0.5 * tower[place] + 0.25 * text[place] + together[place]
+            link[place] = 0.5 * tower[place] ** 3 + 0.25 * text[place] + together[place]
             marks[place] = OUTGOING if together[place] > 0 else 0
         _mark_links(link, _take(anchors.domain, pool), block.domain[row], recipe, marks)
 
         near = top(text, recipe.neighbours, 0.0)
-        gram = _text_gram(anchors, _take(pool, near), recipe.word_share, word_rows)
+        matrix = _text_matrix(anchors, _take(pool, near), recipe.word_share, word_rows)
         explained = spread = 0.0
-        for position, weight in enumerate(_solve(gram, recipe.ridge, _take(text, near))):
+        for position, weight in enumerate(_solve(matrix, recipe.ridge, _take(text, near))):
             place = near[position]
             text_weights[place], marks[place] = weight, marks[place] | INCOMING
             summaries[row, LIKED_NEARBY] += weight * log_likes[pool[place]]
@@ -223,25 +220,19 @@ def connect(
             explained, spread = explained + weight * text[place], spread + text[place] ** 2
         summaries[row, SLOPE] = (explained + 1e-6) / (spread + 1e-6 * (1 + recipe.ridge))
 
-        if (
-            block.together.starts[row + 1] > block.together.starts[row]
-        ):  # without likes, the nearest by `both` are the nearest by text
-            near = top(both, recipe.neighbours, 0.0)
-            gram = _text_gram(anchors, _take(pool, near), recipe.word_share, word_rows)
-        _add_together(gram, recipe.text_weight, anchors.together, _take(pool, near), places)
-        for position, weight in enumerate(_solve(gram, recipe.ridge, _take(both, near))):
+        # Without likes, the nearest by `both` are the nearest by text.
+        if block.together.starts[row + 1] > block.together.starts[row]:
+            near, summaries[row, IS_ANCHOR] = top(both, recipe.neighbours, 0.0), 1
+            matrix = _text_matrix(anchors, _take(pool, near), recipe.word_share, word_rows)
+        _add_together(matrix, recipe.text_weight, anchors.together, _take(pool, near), places)
+        for position, weight in enumerate(_solve(matrix, recipe.ridge, _take(both, near))):
             place = near[position]
             both_weights[place], marks[place] = weight, marks[place] | INCOMING
 
         for place, anchor in enumerate(pool):
             if marks[place]:
-                other_ends[size, 0], directions[size] = anchor, marks[place]
-                edges[size, loops.TEXT_WEIGHT] = fixed_point(text_weights[place])
-                edges[size, loops.BOTH_WEIGHT] = fixed_point(both_weights[place])
-                edges[size, loops.WORDS] = fixed_point(words[place])
-                edges[size, loops.FROZEN] = fixed_point(dot(block.frozen, row, anchors.frozen, anchor) ** 3)
-                edges[size, loops.TOWER] = fixed_point(tower[place])
-                edges[size, loops.TOGETHER] = fixed_point(together[place])
-                size += 1
+                alike = (words[place], frozen[place] ** 3, tower[place] ** 3, together[place])
+                write_edge(edges, size, anchor, (text_weights[place], both_weights[place], *alike))
+                directions[size], size = marks[place], size + 1
                 counts[row] += 1
     return edges[:size].copy(), directions[:size].copy(), counts, summaries

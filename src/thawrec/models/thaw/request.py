@@ -9,19 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
-from thawrec.models.scorer import Queries
-from thawrec.models.thaw.loops import dot, prefetch
+from thawrec.jit import loop, prefetch, step
+from thawrec.neighbours.codes import STEPS, cosines
 
 MOST_HISTORY = 1000  # only a user's latest likes count, so that a crawler costs no more than a keen reader
 RECENCY = (np.arange(MOST_HISTORY, dtype=np.float32) + 1) ** np.float32(-0.7)
 
 
 class Links(NamedTuple):
-    """Edges, and where those that leave each item start and stop."""
+    """Edges: a row of each array per edge, which starts with its numbers and finishes with its item."""
 
-    edges: Array
-    bounds: Array
+    numbers: Array
+    ends: Array
 
 
 class Table(NamedTuple):
@@ -30,6 +29,25 @@ class Table(NamedTuple):
     base: Array
     tail: Array
     slots: Array
+
+
+class Net(NamedTuple):
+    """The graph. Kernels that Python calls take it and Live as plain tuples, which numba unpacks quicker."""
+
+    numbers: Array
+    ends: Array
+    offsets: Array
+    overlay: Array
+    overlay_ends: Array
+    overlay_bounds: Array
+    slots: Array  # each item's row in `vectors` and `late_vectors` end to end, and likewise in the next two pairs
+    vectors: Array
+    late_vectors: Array
+    frozen: Array  # no columns where `vectors` are the encoder's own
+    late_frozen: Array
+    summaries: Array
+    late_summaries: Array
+    ordered: bool
 
 
 class Live(NamedTuple):
@@ -49,49 +67,83 @@ class History(NamedTuple):
 
     items: Array
     weights: Array
+    runs: Array  # for the fitted edges and for the overlay, where those that leave each item start and stop
 
 
-@kernel
-def history_of(queries: Queries, row: int) -> History:
-    first, last = queries.starts[row], queries.starts[row + 1]
-    room = min(last - first, MOST_HISTORY)
-    items, weights, size = np.empty(room, np.int32), np.empty(room, np.float32), 0
-    for event in range(last - 1, first - 1, -1):
-        if size < room and queries.weights[event] > 0:
-            items[size], weights[size] = queries.items[event], queries.weights[event]
+@step
+def history_of(net: Net, items: Array, weights: Array) -> History:
+    room, size = min(len(items), MOST_HISTORY), 0
+    liked, strengths, runs = np.empty(room, np.int32), np.empty(room, np.float32), np.zeros((2, room, 2), np.uint64)
+    offsets, bounds, slots, fitted = net.offsets, net.overlay_bounds, net.slots, len(net.vectors)
+    for event in range(len(items) - 1, -1, -1):
+        if size < room and weights[event] > 0:
+            item = liked[size] = items[event]
+            strengths[size], runs[1, size, 0], runs[1, size, 1] = weights[event], bounds[item, 0], bounds[item, 1]
+            if slots[item] < fitted:
+                runs[0, size, 0], runs[0, size, 1] = offsets[item], offsets[item + 1]
             size += 1
-    return History(items[:size], weights[:size])
+    return History(liked[:size], strengths[:size], runs)
 
 
-@kernel
-def run_of(bounds: Array, history: History, age: int) -> tuple[np.uint64, np.uint64]:
-    """Where the edges that leave an item of the history start and stop; nowhere past its end."""
-    if age >= len(history.items) or history.items[age] >= len(bounds):
-        return np.uint64(0), np.uint64(0)
-    return np.uint64(bounds[history.items[age], 0]), np.uint64(bounds[history.items[age], 1])
+@step
+def links_of(net: Net) -> tuple[Links, Links]:
+    return Links(net.numbers, net.ends), Links(net.overlay, net.overlay_ends)
 
 
-@kernel
-def likeness(vectors: Table, history: History, by_recency: bool, items: Array, out: Array) -> None:
-    """The cosine of each of `items` with the sum of the history's vectors."""
-    base, tail, slots = vectors
-    for item in history.items:
-        prefetch(base, slots[item])
+@step
+def vectors_of(net: Net) -> tuple[Table, Table]:
+    """The tower's and the encoder's."""
+    return Table(net.vectors, net.late_vectors, net.slots), Table(net.frozen, net.late_frozen, net.slots)
+
+
+@loop
+def fetch(matrix: Array, start: int, stop: int) -> None:
+    """Start fetching some rows from memory."""
+    for row in range(np.int64(start), np.int64(stop), 64 // (matrix.shape[1] * matrix.itemsize)):
+        prefetch(matrix, row)
+
+
+@loop
+def fetch_vectors(vectors: Table, items: Array) -> None:
+    base, _, slots = vectors
     for item in items:
-        prefetch(base, slots[max(item, 0)])
-    profile = np.zeros((1, base.shape[1]), np.float32)
-    for age in range(len(history.items)):
-        slot, weight = slots[history.items[age]], history.weights[age]
-        weight *= RECENCY[age] if by_recency else np.float32(1)
-        if slot < len(base):
-            for column in range(base.shape[1]):
-                profile[0, column] += weight * base[slot, column]
-        else:
-            for column in range(base.shape[1]):
-                profile[0, column] += weight * tail[slot - len(base), column]
-    scale = np.float32(1) / np.sqrt(dot(profile, 0, profile, 0) + np.float32(1e-12))
+        for byte in range(0, base.shape[1], 64):
+            prefetch(base, slots[max(item, 0)], byte)
+
+
+@step
+def profile_of(vectors: Table, items: Array, weights: Array) -> tuple[Array, np.float32, np.float32]:
+    """The weighted sum of the items' vectors as a code, what to multiply that by, and the sum's length."""
+    base, tail, slots = vectors
+    profile, code = np.zeros(base.shape[1], np.float32), np.empty((1, base.shape[1]), np.int8)
     for place in range(len(items)):
-        slot = slots[max(items[place], 0)]
-        out[place] = scale * (
-            dot(profile, 0, base, slot) if slot < len(base) else dot(profile, 0, tail, slot - len(base))
-        )
+        slot, weight = slots[items[place]], weights[place] * np.float32(1 / STEPS)
+        if slot < len(base):
+            for column in range(len(profile)):
+                profile[column] += weight * np.float32(base[slot, column])
+        else:
+            for column in range(len(profile)):
+                profile[column] += weight * np.float32(tail[slot - len(base), column])
+    squares, largest = np.float32(1e-12), np.int32(1)
+    for column in range(len(profile)):
+        squares += profile[column] * profile[column]
+        largest = max(largest, np.float32(abs(profile[column])).view(np.int32))  # as integers, this vectorises
+    size = np.int32(largest).view(np.float32) + np.float32(1e-12)
+    for column in range(len(profile)):
+        code[0, column] = np.int32(np.rint(profile[column] * (np.float32(STEPS) / size)))
+    return code, size, np.sqrt(squares)
+
+
+@step
+def add_likeness(vectors: Table, code: Array, scale: float, items: Array, out: Array, feature: int) -> None:
+    """Add `scale` times the product of each item's vector and `code` to a column of `out`."""
+    (base, tail, slots), places = vectors, np.empty((2, len(items)), np.int32)
+    for late in range(2 if len(tail) else 1):
+        size = 0
+        for place in range(len(items)):
+            slot = slots[max(items[place], 0)] - late * len(base)
+            places[0, size], places[1, size] = slot, place
+            size += (slot >= 0) if late else (slot < len(base))
+        products = cosines(code, 0, tail if late else base, places[0, :size])
+        for found in range(size):
+            out[places[1, found], feature] += products[found] * np.float32(scale)

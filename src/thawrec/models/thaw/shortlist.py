@@ -1,41 +1,75 @@
-"""The first half of a request: the most promising items along the edges that leave the history."""
+"""The first half of a request: the most promising items along the strongest edges that leave the history."""
 
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
-from thawrec.models.scorer import Eligible, Queries
-from thawrec.models.thaw.loops import BOTH_WEIGHT, TOWER, prefetch, top
-from thawrec.models.thaw.request import History, Links, Live, Table, history_of, likeness, run_of
+from thawrec.jit import kernel, loop, prefetch, step
+from thawrec.models.thaw.edges import worth
+from thawrec.models.thaw.request import (
+    RECENCY,
+    History,
+    Links,
+    Live,
+    Net,
+    add_likeness,
+    fetch,
+    history_of,
+    links_of,
+    profile_of,
+    vectors_of,
+)
+from thawrec.neighbours.top import top
 
 POPULAR_SHARE = 5  # one in this many of a shortlist is there for its popularity
 FILL_FROM = 4096  # a shortlist under half full is filled with the most alike among this many popular items
+EDGES_PER_PLACE = 16  # fitted edges to eligible items that are followed for each place in the shortlist
+FEWEST_EDGES = 16  # from each item of a long history
 
-# `sums[item]` holds the `both` weights and the tower cosines. The second also marks the item: 0 if no edge has
-# reached it, and TAKEN once it is barred or chosen.
-TAKEN = np.float32(-1)
+POPULARITY, RECENT = np.float32(2.5), np.float32(2)  # beside a deviation of the sums, and beside an old event
 
 
-@kernel
-def _spread(links: Links, history: History, sums: Array, touched: Array, size: int) -> int:
-    """Add up the edges that leave the history. `touched[:size]` lists the items reached; returns its new size."""
-    edges, bounds = links
-    targets, end = edges.view(np.uint32), np.uint64(size)
-    for age in range(len(history.items)):
-        (start, stop), weight = run_of(bounds, history, age), history.weights[age]
-        ahead = run_of(bounds, history, age + 1)[0] - start
+@loop
+def _follow(
+    links: Links, runs: Array, weights: Array, most: int, mask: Array, reached: Array, gains: Array, size: int
+) -> tuple[int, bool]:
+    """Read the next `most` edges of each run, and move its start past them.
+
+    The eligible items that they reach, and their worth, go on from `size`. Returns the new size, and if edges are left.
+    """
+    (numbers, ends), end, left = links, np.uint64(size), False
+    last = np.uint64(ends.shape[1] - 1)
+    for age in range(len(weights)):
+        stop = min(runs[age, 1], runs[age, 0] + np.uint64(most))
+        fetch(numbers, runs[age, 0], stop)
+        fetch(ends, runs[age, 0], stop)
+    for age in range(len(weights)):
+        start, stop, weight = runs[age, 0], min(runs[age, 1], runs[age, 0] + np.uint64(most)), weights[age]
         for edge in range(start, stop):
-            prefetch(edges, edge + ahead)  # the next item's edges: waiting for memory was half the time
-            item = targets[edge, 0]
-            tower = sums[item, 1]
-            touched[end] = item
-            end += np.uint64(tower == 0)  # a branch here would be mispredicted
-            sums[item, 0] += weight * np.float32(edges[edge, BOTH_WEIGHT])
-            sums[item, 1] = tower + weight * np.float32(max(edges[edge, TOWER], 1))
-    return int(np.int64(end))
+            item = np.uint32(ends[edge, last])
+            reached[end], gains[end] = item, weight * np.float32(worth(numbers, edge))
+            end += np.uint64(mask[item])  # a branch here would be mispredicted
+        runs[age, 0], left = stop, left or stop < runs[age, 1]
+    return int(np.int64(end)), left
 
 
-@kernel
+@step
+def _spread(net: Net, history: History, mask: Array, n: int) -> tuple[Array, Array]:
+    """Follow the overlay, and the fitted edges from the strongest on, as deep as the filter makes necessary."""
+    (fitted, overlay), weights, room = links_of(net), np.empty(len(history.weights), np.float32), np.uint64(1)
+    for age in range(len(weights)):
+        weights[age] = history.weights[age] * (1 + RECENT * RECENCY[age] * net.ordered)
+        for kind in range(2):
+            room += history.runs[kind, age, 1] - history.runs[kind, age, 0]
+    reached, gains = np.empty(np.int64(room), np.uint32), np.empty(np.int64(room), np.float32)
+    size = _follow(overlay, history.runs[1], weights, 2**31, mask, reached, gains, 0)[0]
+    enough, most, left = size + EDGES_PER_PLACE * n, 0, True
+    while left and enough - size > EDGES_PER_PLACE * n // 3:
+        most = max(2 * most, FEWEST_EDGES, (enough - size) // max(len(weights), 1))
+        size, left = _follow(fitted, history.runs[0], weights, most, mask, reached, gains, size)
+    return reached[:size], gains[:size]
+
+
+@loop
 def _inverse_deviation(values: Array, count: int) -> np.float32:
     """One over the standard deviation of `count` values, of which those not given are zero."""
     total = squares = np.float32(0)
@@ -45,70 +79,79 @@ def _inverse_deviation(values: Array, count: int) -> np.float32:
     return np.float32(1 / np.sqrt(max(variance, 1e-6)))
 
 
-@kernel
+@loop
 def _rough_log1p(value: np.float32) -> np.float32:
     """Within 0.06, from the float's bits: the exact one would be a third of a shortlist's time."""
     return np.float32(np.float32(np.float32(1) + value).view(np.int32) - 0x3F800000) * np.float32(0.693 / 2**23)
 
 
-@kernel
-def _choose(touched: Array, sums: Array, live: Live, eligible: Eligible, chosen: Array) -> int:
-    """Fill `chosen` with the best eligible items among `touched`, as far as they go, and return how many."""
-    trend, mask, fade = live.trend, eligible.mask, np.float32(live.fade)
-    reached, values = np.empty(len(touched) + 1, np.int32), np.empty((3, len(touched) + 1), np.float32)
-    end = np.uint64(0)
-    for place in range(len(touched)):
-        item = np.uint32(touched[place])
-        reached[end], values[0, end], values[1, end], values[2, end] = item, sums[item, 0], sums[item, 1], trend[item]
-        end += np.uint64(mask[item] & (sums[item, 1] != TAKEN))
-    both, tower, merit = values[0, :end], values[1, :end], values[2, :end]
-    both_scale, tower_scale = _inverse_deviation(both, eligible.size), _inverse_deviation(tower, eligible.size)
+@step
+def _choose(reached: Array, gains: Array, barred: Array, sums: Array, live: Live, count: int, chosen: Array) -> int:
+    """Fill `chosen` with the best of the `reached` items, as far as they go, and return how many."""
+    trend, fade, merit = live.trend, np.float32(live.fade), np.empty(len(reached), np.float32)
+    for place in range(len(reached)):
+        prefetch(trend, reached[place])
+        sums[reached[place]] += gains[place]
+    _mark(sums, barred, 0)
+    for place in range(len(reached)):  # an item's sum goes to its first place, and its other places get 0
+        item = reached[place]
+        gains[place], sums[item], merit[place] = sums[item], 0, trend[item]
+    scale = _inverse_deviation(gains, count)
     for place in range(len(merit)):
-        merit[place] = both[place] * both_scale + tower[place] * tower_scale + _rough_log1p(merit[place] * fade)
-    best = top(merit, len(chosen), -np.inf)
+        value = gains[place] * scale + POPULARITY * _rough_log1p(merit[place] * fade) + np.float32(1)
+        merit[place] = value if gains[place] > 0 else np.float32(0)
+    best = top(merit, len(chosen), 0.0)
     for column in range(len(best)):
         chosen[column] = reached[best[column]]
-        sums[chosen[column], 1] = TAKEN
     return len(best)
+
+
+@loop
+def _mark(sums: Array, items: Array, value: int) -> None:
+    for item in items:
+        sums[item] = value
 
 
 @kernel
 def shortlist(
-    fitted: Links, overlay: Links, vectors: Table, live: Live, queries: Queries, eligible: Eligible,
-    order: Array, n: int, sums: Array, touched: Array,
+    net_fields: tuple, live_fields: tuple, starts: Array, items: Array, weights: Array, eligible: tuple,
+    order: Array, n: int, sums: Array,
 ) -> Array:  # fmt: skip
-    """Scratch space: `sums` is zeros, a row of two per item, and `touched` has room for every item and one more."""
-    chosen, mask = np.full((len(queries.users), n), -1, np.int32), eligible.mask
-    popular, listed, walked = np.empty(eligible.size, np.int32), 0, 0  # found as needed, once for the batch
+    """`sums` is scratch space: zeros, one per item."""
+    net, live, (mask, count, barred_starts, all_barred) = Net(*net_fields), Live(*live_fields), eligible
+    chosen = np.full((len(starts) - 1, n), -1, np.int32)
+    popular, listed, walked = np.empty(4 * n, np.int32), 0, 0  # found as needed, once for the batch
     for row in range(len(chosen)):
-        history, size = history_of(queries, row), 0
-        for links in (fitted, overlay):
-            size = _spread(links, history, sums, touched, size)
-        barred = eligible.barred[eligible.starts[row] : eligible.starts[row + 1]]
-        for item in barred:
-            sums[item, 1] = TAKEN
-        found = _choose(touched[:size], sums, live, eligible, chosen[row, : n - n // POPULAR_SHARE])
+        history = history_of(net, items[starts[row] : starts[row + 1]], weights[starts[row] : starts[row + 1]])
+        reached, gains = _spread(net, history, mask, n)
+        barred = all_barred[barred_starts[row] : barred_starts[row + 1]]
+        found = _choose(reached, gains, barred, sums, live, count, chosen[row, : n - n // POPULAR_SHARE])
+        _mark(sums, barred, 1)
+        _mark(sums, chosen[row, :found], 1)
 
         spare, spares, place = np.empty(FILL_FROM + n if found < n // 2 else n - found, np.int32), 0, 0
         while spares < len(spare):
-            while place == listed < eligible.size and walked < len(order):
+            if listed == len(popular):
+                short, popular = popular, np.empty(2 * listed, np.int32)
+                for known in range(listed):
+                    popular[known] = short[known]
+            while place == listed < count and walked < len(order):
                 popular[listed] = order[walked]
                 listed, walked = listed + mask[order[walked]], walked + 1
             if place == listed:
                 break
             spare[spares] = popular[place]
-            spares, place = spares + (sums[popular[place], 1] != TAKEN), place + 1
-        merit = np.zeros(spares, np.float32)
+            spares, place = spares + (sums[popular[place]] == 0), place + 1
+        merit = np.zeros((spares, 1), np.float32)
         if spares > n - found:
-            likeness(vectors, history, False, spare[:spares], merit)
+            vectors = vectors_of(net)[0]
+            code, scale, length = profile_of(vectors, history.items, history.weights)
+            add_likeness(vectors, code, scale / length, spare[:spares], merit, 0)
             for place in range(spares):
-                merit[place] += 2 * (place < n // POPULAR_SHARE) - 1e-7 * place
-        for column, place in enumerate(top(merit, n - found, -np.inf)):
+                merit[place, 0] += 2 * (place < n // POPULAR_SHARE) - 1e-7 * place
+        for column, place in enumerate(top(merit.reshape(-1), n - found, -np.inf)):
             chosen[row, found + column] = spare[place]
 
-        for place in range(size):
-            item = np.uint32(touched[place])
-            sums[item, 0] = sums[item, 1] = 0
-        for item in barred:
-            sums[item, 1] = 0
+        _mark(sums, barred, 0)
+        _mark(sums, chosen[row, :found], 0)
     return chosen

@@ -10,6 +10,7 @@ from torch.nn import functional
 from thawrec.arrays import Array, spans, unit
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Events, strength
+from thawrec.models.sparse_training import TableAdam, distinct_rows
 from thawrec.models.thaw.request import MOST_HISTORY
 from thawrec.models.thaw.settings import TowerSettings
 from thawrec.models.thaw.tower import Tower
@@ -19,6 +20,7 @@ from thawrec.text.corpus import Texts
 LIKES_PER_STEP = 8192  # at most; a small log is still cut into STEPS_PER_EPOCH
 STEPS_PER_EPOCH = 30
 FEWEST_USERS_PER_STEP = 16
+FINAL = 1.0
 KEEP_WORDS, KEEP_FROZEN, KEEP_OWN = 0.5, 0.8, 0.5
 
 
@@ -34,7 +36,8 @@ def _untrained(texts: Texts, width: int, trust: float, seed: int) -> Tower:
     random, frozen_width = np.random.default_rng(seed), texts.frozen.shape[1]
     words = random.normal(0, 0.03, (texts.words.shape[1], width))
     frozen = random.normal(0, trust * (3 * max(frozen_width, 1)) ** -0.5, (frozen_width, width))
-    own = random.normal(0, 1e-3, (len(texts), width))  # not zero, so that an item with no text has a direction
+    own = random.standard_normal((len(texts), width), np.float32)
+    own *= 1e-3  # not zero, so that an item with no text has a direction
     return Tower({"words": words, "frozen": frozen, "own": own})
 
 
@@ -71,15 +74,16 @@ class _Trainer:
         words.eliminate_zeros()
         frozen = self.texts.frozen[items]
         frozen *= self.masks[self.random.integers(len(self.masks), size=len(items))]
+        table, (places,) = distinct_rows(self.weights["words"], words.indices)
         total = functional.embedding_bag(
-            self.tensor(words.indices).long(),
-            self.weights["words"],
+            places,
+            table,
             self.tensor(words.indptr[:-1]).long(),
             mode="sum",
             per_sample_weights=self.tensor(words.data),
         ).addmm(self.tensor(frozen), self.weights["frozen"])
         own = np.flatnonzero((self.random.random(len(items)) < KEEP_OWN) | ~self.has_text[items])
-        total = total.index_add_(0, self.tensor(own), self.weights["own"].index_select(0, self.tensor(items[own])))
+        total = total.index_add_(0, self.tensor(own), distinct_rows(self.weights["own"], items[own])[0])
         return total * (total.square().sum(1, keepdim=True) + 1e-8).rsqrt()
 
     def loss(self, batch: _Batch) -> torch.Tensor:
@@ -128,8 +132,10 @@ def train_tower(
         rates = {"words": 1.0, "own": 1.0, "frozen": 0.4 * trust}
         groups = [{"params": [trainer.weights[name]], "lr": settings.learning_rate * rates[name]} for name in rates]
         batches = trainer.batches(likes, steps, settings.epochs if users else 0)
-        optimiser = torch.optim.Adam(groups, fused=True)
-        train(batches, trainer.loss, [optimiser], steps * settings.epochs, "Training the text tower")
+        optimiser = TableAdam(groups, settings.learning_rate, lazy=True)
+        train(batches, trainer.loss, [optimiser], steps * settings.epochs, "Training the text tower", FINAL)
         arrays = {name: weight.detach().cpu().numpy() for name, weight in trainer.weights.items()}
-    own = arrays["own"] * (np.bincount(likes.item, minlength=len(texts)) > 0)[:, None]
-    return Tower(arrays | {"vectors": unit(Tower(arrays).project(texts) + own)})
+    del trainer, optimiser
+    vectors, trained = Tower(arrays).project(texts), np.bincount(likes.item, minlength=len(texts)) > 0
+    np.add(vectors, arrays["own"], out=vectors, where=trained[:, None])
+    return Tower(arrays | {"vectors": unit(vectors)})

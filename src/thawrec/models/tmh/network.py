@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from thawrec.arrays import Array, Arrays
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.sparse import RowProducts, distinct_rows
+from thawrec.models.sparse_training import RowProducts, distinct_rows
 from thawrec.models.tmh.documents import WORD, read
 from thawrec.models.tmh.examples import Batch
 from thawrec.models.tmh.forward import LENGTH, TRANSFER_SHORTCUT, prior, top_layer

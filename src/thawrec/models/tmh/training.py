@@ -10,8 +10,8 @@ from thawrec.arrays import Array, Arrays
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Events
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.sparse import TableAdam
 from thawrec.models.scorer import Items
+from thawrec.models.sparse_training import TableAdam
 from thawrec.models.thaw.settings import TowerSettings
 from thawrec.models.thaw.tower_training import train_tower
 from thawrec.models.tmh.examples import Batch, Examples, shuffled

@@ -62,7 +62,7 @@ class TableAdam(torch.optim.Optimizer):
     With `lazy`, a table's other rows stand still. Without, they coast on their momentum, as in plain Adam.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], rate: float, lazy: bool) -> None:
+    def __init__(self, parameters: Iterable[Any], rate: float, lazy: bool) -> None:
         super().__init__(parameters, {"lr": rate})
         self._lazy = lazy
 

@@ -1,0 +1,1 @@
+"""Finding the items nearest to others, by vectors and by words."""

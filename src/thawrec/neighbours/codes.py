@@ -1,0 +1,116 @@
+"""Unit vectors as one byte a number. Their cosines are within about 0.003 of the true ones, and never round."""
+
+from itertools import product
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from thawrec.arrays import Array
+from thawrec.jit import address, intrinsic, loop, step
+from thawrec.parallel import blocks
+
+STEPS = 127
+CHUNK = 32  # bytes that one instruction multiplies; rows are padded to it
+
+
+def codes_of(vectors: Array) -> Array:
+    codes = np.zeros((len(vectors), -(-vectors.shape[1] // CHUNK) * CHUNK), np.int8)
+    for part in blocks(len(vectors), 4096):
+        codes[part, : vectors.shape[1]] = np.rint(vectors[part] * STEPS)
+    return codes
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+
+
+def _pair_sums(builder: Any, *vectors: Any) -> Any:
+    """The sums of neighbouring lanes, of one vector or of two end to end."""
+    count = len(vectors) * vectors[0].type.count
+    return builder.add(*(_pick(builder, vectors[0], vectors[-1], range(first, count, 2)) for first in (0, 1)))
+
+
+@intrinsic
+def _tile(_: Any, left: Any, rows: Any, right: Any, columns: Any, out: Any, row: Any, column: Any) -> Any:
+    """Write the cosines of a few `rows` with four `columns` to `out`, from (row, column) on.
+
+    numba's own vectoriser widens the bytes to 32 bits here, which is three times slower than what LLVM makes of this.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        chunk, wide = (ir.VectorType(ir.IntType(bits), CHUNK) for bits in (8, 32))
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), CHUNK // 2), None)
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(rows.count * columns.count)]
+
+        def chunks(kind: Any, array: Any, numbers: Any, start: Any) -> list[Any]:
+            found = cgutils.unpack_tuple(builder, numbers)
+            entries = (address(context, builder, kind, array, builder.sext(n, cgutils.intp_t), start) for n in found)
+            return [builder.sext(builder.load(entry, typ=chunk, align=1), wide) for entry in entries]
+
+        width = builder.extract_value(context.make_array(left)(context, builder, arguments[0]).shape, 1)
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(CHUNK)) as (start, _):
+            pairs = product(
+                chunks(left, arguments[0], arguments[1], start), chunks(right, arguments[2], arguments[3], start)
+            )
+            for total, pair in zip(sums, pairs, strict=True):
+                builder.store(builder.add(builder.load(total), _pair_sums(builder, builder.mul(*pair))), total)
+
+        vectors = [builder.load(total) for total in sums]
+        while len(vectors) > 1 or vectors[0].type.count > len(sums):
+            vectors = [_pair_sums(builder, *vectors[first : first + 2]) for first in range(0, len(vectors), 2)]
+        floats = ir.VectorType(ir.FloatType(), columns.count)
+        for place in range(rows.count):
+            line = _pick(builder, vectors[0], vectors[0], range(place * columns.count, (place + 1) * columns.count))
+            line = builder.fmul(builder.sitofp(line, floats), ir.Constant(floats, [STEPS**-2] * columns.count))
+            entry = address(
+                context, builder, out, arguments[4], builder.add(arguments[5], width.type(place)), arguments[6]
+            )
+            builder.store(line, builder.bitcast(entry, floats.as_pointer()), align=4)
+
+    return numba.void(left, rows, right, columns, out, numba.intp, numba.intp), emit
+
+
+@loop
+def _four(rows: Array, first: int) -> tuple[int, int, int, int]:
+    last = len(rows) - 1
+    return rows[first], rows[min(first + 1, last)], rows[min(first + 2, last)], rows[min(first + 3, last)]
+
+
+@step
+def _room(rows: int, columns: int) -> Array:
+    return np.empty((-(-rows // 4) * 4, -(-columns // 4) * 4), np.float32)
+
+
+@step
+def cosines(left: Array, row: int, right: Array, columns: Array) -> Array:
+    """Of one row of `left` with some rows of `right`."""
+    out = np.empty((1, len(columns) + 3), np.float32)
+    for column in range(0, len(columns), 4):
+        _tile(left, (np.int32(row),), right, _four(columns, column), out, 0, column)
+    return out[0, : len(columns)]
+
+
+@step
+def gram(codes: Array, rows: Array) -> Array:
+    """The cosines among `rows`, in the corner of a matrix that may be a little larger."""
+    out = _room(len(rows), len(rows))
+    for row in range(0, len(rows), 4):
+        for column in range(0, row + 1, 4):
+            _tile(codes, _four(rows, row), codes, _four(rows, column), out, row, column)
+    for row in range(len(out)):
+        for column in range(row):
+            out[column, row] = out[row, column]
+    return out
+
+
+@step
+def table(left: Array, rows: Array, right: Array, columns: Array) -> Array:
+    """The cosines of a few `rows` with many `columns`, in the corner of a matrix that may be a little larger."""
+    out = _room(len(rows), len(columns))
+    for column in range(0, len(columns), 4):
+        for row in range(0, len(rows), 4):
+            _tile(left, _four(rows, row), right, _four(columns, column), out, row, column)
+    return out

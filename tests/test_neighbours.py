@@ -1,0 +1,96 @@
+"""The neighbour searches against plain NumPy, and models that search approximately against exact ones."""
+
+import pickle
+
+import numba
+import numpy as np
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import thawrec
+from thawrec.arrays import unit
+from thawrec.config import FitOptions
+from thawrec.generated import write_task
+from thawrec.neighbours.codes import codes_of, cosines, gram
+from thawrec.neighbours.index import build_indexes, open_indexes
+from thawrec.neighbours.sparse import Sparse, nearest_sparse
+from thawrec.neighbours.top import top
+
+
+@numba.njit
+def compiled_top(values, k, floor):
+    return top(values, k, floor)
+
+
+@numba.njit
+def compiled_cosines(codes, rows):
+    return gram(codes, rows), cosines(codes, rows[0], codes, rows)
+
+
+@given(st.integers(0, 2000), st.integers(0, 40), st.sampled_from([3, 10**6]), st.sampled_from([0, -np.inf]))
+def test_top_agrees_with_a_stable_sort(count, k, spread, floor):
+    values = np.random.default_rng(count).integers(-spread, spread, count).astype(np.float32)
+    expected = [place for place in np.argsort(-values, kind="stable") if values[place] > floor][:k]
+    assert list(compiled_top(values, k, float(floor))) == sorted(expected)
+
+
+@pytest.mark.parametrize("width", [0, 5, 32, 100])
+@pytest.mark.parametrize("count", [1, 4, 7])
+def test_codes_keep_cosines(width, count):
+    vectors = unit(np.random.default_rng(0).normal(size=(20, width)))
+    rows = np.arange(count, dtype=np.int32)[::-1] * 2
+    matrix, line = compiled_cosines(codes_of(vectors), rows)
+    assert matrix[:count, :count] == pytest.approx(vectors[rows] @ vectors[rows].T, abs=0.015)
+    assert (line == matrix[0, :count]).all()
+
+
+@pytest.mark.parametrize(("kind", "least"), [("exact", 1), ("approximate", 0.95)])
+def test_an_index_finds_the_nearest_of_its_group(kind, least):
+    random = np.random.default_rng(0)
+    vectors = unit(random.normal(size=(3000, 12)) @ random.normal(size=(12, 40)))
+    vectors[::50] = 0
+    codes, groups = codes_of(vectors), np.append(random.integers(-1, 2, 2997), [2, 2, 2])
+    indexes = open_indexes(codes, build_indexes(codes, groups, 4, FitOptions(index=kind, threads=1)))
+    assert indexes[0].approximate == (kind == "approximate")
+    products = codes[1:34].astype(int) @ codes.T.astype(int)
+    for group, index in enumerate(pickle.loads(pickle.dumps(indexes))):
+        found, hits, wanted = index.nearest(codes[1:34], 20), 0, 0
+        for row, own in zip(found, products * (groups == group), strict=True):
+            best = np.sort(own[own > 0])[-20:]
+            assert (own[row[row >= 0]] > 0).all()
+            hits, wanted = hits + np.isin(own[np.unique(row[row >= 0])], best).sum(), wanted + len(best)
+        assert hits >= least * wanted
+        assert set(index.nearest(codes[1:2], 20)[0]) == set(found[0])
+        assert (index.nearest(codes[:1], 20) == -1).all()
+
+
+def test_the_sparse_search_keeps_to_the_allowed_columns():
+    random = np.random.default_rng(0)
+    left, right = (sp.random_array(shape, density=0.2, rng=random, format="csr") for shape in ((9, 30), (30, 200)))
+    allowed = random.random(200) < 0.5
+    _, products = nearest_sparse(Sparse.of(left), Sparse.of(right), allowed, 10)
+    assert np.sort(products) == pytest.approx(np.sort((left @ right).toarray() * allowed)[:, -10:], abs=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"preset": "fast"}, {"epochs": 2, "width": 32}])
+def test_an_approximate_model_is_saved_takes_new_items_and_agrees_with_the_exact_one(settings, tmp_path):
+    write_task(tmp_path, 2000, width=32)
+    files = [
+        {name: tmp_path / f"{name}.{kind}.parquet" for name in ("books", "films")} for kind in ("interactions", "items")
+    ]
+    new, found = pl.read_parquet(tmp_path / "new_items.parquet"), {}
+    for kind in ("exact", "approximate"):
+        options = {"vector_column": "vector", "ranker_steps": 0, "threads": 1, "index": kind} | settings
+        thawrec.fit(*files, **options).save(tmp_path / kind)
+        rec = thawrec.load(tmp_path / kind)
+        assert rec.scorer.items.corpus.indexed == (kind == "approximate")
+        rec.add_items(new, "books")
+        users = [f"u{number}" for number in range(200)]
+        lists = [rec.recommend_many(users), rec.recommend_many(users, new_only=True)]
+        found[kind] = [{(row.user, row.item) for row in rows} for rows in lists]
+        found[kind].append({(n, item) for n in range(50) for item in rec.similar(f"i{n}", by="text").items})
+    for exact, approximate in zip(*found.values(), strict=True):
+        assert len(exact & approximate) > 0.93 * len(exact)
