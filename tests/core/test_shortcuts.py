@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import thawrec
 from thawrec.models.scorer import Queries, Query
+from thawrec.ranking.likeness import Profile
 
 ITEMS = 3000
 
@@ -121,3 +122,19 @@ def test_the_column_of_reasons_says_what_explain_does(rec):
         reasons = rec.explain(row.user, row.item, k=2)
         lines = [f"{one.item} in {one.domain}" + f" ({', '.join(one.words[:3])})" * bool(one.words) for one in reasons]
         assert row.because == "; ".join(lines)
+
+
+def test_with_an_index_a_text_is_compared_with_few_items(monkeypatch):
+    log, size = pl.DataFrame({"user": ["u", "v"], "item": ["i0", "i1"]}), 3 * ITEMS
+    rec = shop.fit(log, with_vectors(range(size)), vector_column="vector", index="approximate")
+    rec.add_items(with_vectors(range(size, size + 150)))
+    compared, likeness = [], Profile.likeness
+    monkeypatch.setattr(Profile, "likeness", lambda self, units: compared.append(len(units)) or likeness(self, units))
+    for options in ({}, {"where": "lot<25"}, {"where": "lot<2"}):
+        hits = []
+        for item in (f"i{number}" for number in range(0, size + 150, 500)):
+            exact = rec.similar(item, by="text", k=1000, **options).items[:10]
+            compared.clear()
+            hits += np.isin(exact, rec.similar(item, by="text", **options).items).tolist()
+            assert max(compared) < size / 8
+        assert np.mean(hits) >= 0.95

@@ -3,19 +3,19 @@
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
+from thawrec.jit import kernel, loop, step
 from thawrec.ranking.results import OTHER_DOMAINS
 
 _MAGNITUDE, _INFINITY, _SPENT = 0x7FFFFFFF, 0x7F800000, 2**63 - 1
 
 
-@kernel
+@loop
 def _strength(weight: np.float32) -> np.float32:
     """As dataset.strength, with a short cut for the usual plain event."""
     return weight if weight == 1 else np.log2(np.float32(1) + weight)
 
 
-@kernel
+@step
 def _records(base: Array, base_bounds: Array, late: Array, late_bounds: Array, user: int) -> Array:
     if user < 0:
         return base[:0]
@@ -77,7 +77,7 @@ def unbarred(units: Array, starts: Array, barred: Array) -> Array:
     return found
 
 
-@kernel
+@loop
 def _seed(tree: Array) -> None:
     """A knockout tournament among the keys in the second half of `tree`. The least ends up at 1.
 
@@ -87,7 +87,7 @@ def _seed(tree: Array) -> None:
         tree[node] = min(tree[np.uint64(2 * node)], tree[np.uint64(2 * node + 1)])
 
 
-@kernel
+@loop
 def _retire(tree: Array) -> int:
     """Take the winner out, and return its place among the keys."""
     one, node, leaves = np.uint64(1), np.uint64(1), np.uint64(len(tree) // 2)
@@ -102,7 +102,7 @@ def _retire(tree: Array) -> int:
     return place  # type: ignore[return-value]
 
 
-@kernel
+@loop
 def _fits(row: int, chosen: Array, codes: Array, caps: Array) -> bool:
     for column in range(len(caps)):
         code, count = codes[column, row], 0

@@ -7,10 +7,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
+from thawrec.jit import kernel, prefetch
 from thawrec.text.corpus import Corpus, Texts
 
 T = TypeVar("T")
+AHEAD, LINE = 4, 16  # a shortlist's texts are fetched from memory so many items early, so many numbers at a time
 Words = tuple[Array, ...]  # every item's words, as `all_words` gives them
 
 
@@ -108,7 +109,15 @@ def words_of(every: Words, units: Array) -> tuple[Array, Array, Array]:
 def _likeness(by_word: Array, vector: Array, units: Array, base: Array, tail: Array, every: Words) -> Array:
     slots, edges, indices, data, late, bounds = every
     found, late_weights = np.zeros(len(units), np.float32), late.view(np.float32)
+    for item in units:
+        prefetch(edges, item)
     for place, item in enumerate(units):
+        later = units[min(place + AHEAD, len(units) - 1)]
+        if later >= 0 and slots[later] < len(base):
+            prefetch(indices, edges[later])
+            prefetch(data, edges[later])
+            for column in range(0, len(vector), LINE):
+                prefetch(base, slots[later], column)
         if item < 0:
             continue
         total = np.float32(0)

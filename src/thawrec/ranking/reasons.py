@@ -5,7 +5,7 @@ import polars as pl
 
 from thawrec.arrays import Array
 from thawrec.errors import ThawrecError
-from thawrec.jit import kernel
+from thawrec.jit import kernel, loop
 from thawrec.models.scorer import Queries, Query
 from thawrec.ranking.likeness import Words, all_words, per_corpus, words_of
 from thawrec.ranking.results import POPULARITY, Lists, Reason
@@ -87,7 +87,7 @@ def _strongest(
     return found[:, :count], weights[:count], telling[:end]
 
 
-@kernel
+@loop
 def _shared(words: Array, weights: Array, by_word: Array, filler: Array, telling: Array) -> int:
     """Fill `telling` with the `words` that count most in both texts, and return how many. This spends `weights`."""
     floor = 0.0

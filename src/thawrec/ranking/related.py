@@ -56,7 +56,6 @@ class _ByText(Scorer):
         if near is None:  # so few items are eligible that an exact pass is quicker
             return super().candidates(queries, eligible, n)
         if len(near) > 2 * n:
-            near = np.sort(near)
             near = best(near, self._profile.likeness(near), n)
         return near[None]
 

@@ -6,18 +6,17 @@ Each bit says on which side of a random plane the vector lies, so the share of b
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
+from thawrec.jit import intrinsic, kernel
 from thawrec.models.scorer import Eligible
+from thawrec.neighbours.top import top
 from thawrec.parallel import blocks
 from thawrec.ranking.likeness import Profile, Words, all_words, per_corpus
 from thawrec.text.corpus import Corpus
 
 PARTS = 8  # of 64 bits each
 POSTINGS, POSTINGS_SHARE = 8192, 8  # words count, the rarest first, until they have reached so many items and one in 8
-GROUPS = 4  # times the shortlist
 VECTORS_AT_ONCE = 4096
 
 
@@ -43,7 +42,7 @@ class Sketches:
         return np.flatnonzero(slots >= fitted), bits
 
     def nearest(self, profile: Profile, late: tuple[Array, Array], eligible: Eligible, n: int) -> Array:
-        """At least `n` eligible items, and seldom many more, among which are nearly all of the most alike."""
+        """`n` eligible items in rising order, among which are nearly all of the most alike."""
         (items, bits), corpus = late, profile.corpus
         own = bits[:, corpus.frozen.slots[profile.item]] if profile.item >= 0 else self._sketched(profile.vector[None])
         rough = _by_bits(bits, own.flatten(), profile.vector)
@@ -54,11 +53,9 @@ class Sketches:
 sketches_of = per_corpus(Sketches)
 
 
-def _count_ones(_: Any, bits: Any) -> Any:
+@intrinsic
+def _ones(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-_ones: Any = intrinsic(_count_ones)
 
 
 @kernel
@@ -68,6 +65,8 @@ def _by_bits(bits: Array, own: Array, vector: Array) -> Array:
     for column in range(len(vector)):
         squares += vector[column] * vector[column]
     length = np.sqrt(squares)
+    if not length:  # and no -0, which would break the tie
+        return np.zeros(len(rough), np.float32)
     for slot in range(len(rough)):
         differing = np.uint64(0)
         for part in range(PARTS):
@@ -106,31 +105,9 @@ def _add_words(
 
 @kernel
 def _best(rough: Array, mask: Array, barred: Array, n: int) -> Array:
-    """The items from a floor upwards: the n-th highest among the peaks of interleaved groups. Ties go by number."""
-    groups, lowest = GROUPS * n, np.float32(-np.inf)
-    peaks, values = np.full(groups, lowest, np.float32), rough[: len(mask)]
-    for item in barred:
-        values[item] = lowest
-    for start in range(0, len(mask), groups):
-        run, allowed = values[start : start + groups], mask[start : start + groups]
-        for group in range(len(run)):
-            run[group] = run[group] if allowed[group] else lowest
-            peaks[group] = run[group] if run[group] > peaks[group] else peaks[group]
-    low, high = np.float32(-2), np.float32(2)
-    for _ in range(24):
-        middle, above = (low + high) / np.float32(2), 0
-        for group in range(groups):
-            above += peaks[group] > middle
-        low, high = (middle, high) if above >= n else (low, middle)
-    found, count = np.empty(len(mask), np.int32), 0
-    for group in range(groups):
-        if peaks[group] > high:
-            for item in range(group, len(mask), groups):
-                found[count] = item
-                count += values[item] > high
+    values = rough[: len(mask)]
     for item in range(len(mask)):
-        if count >= n:
-            break
-        found[count] = item
-        count += low < values[item] <= high
-    return found[:count]
+        values[item] = values[item] if mask[item] else np.float32(-np.inf)
+    for item in barred:
+        values[item] = -np.inf
+    return top(values, n, -np.inf)
