@@ -1,4 +1,6 @@
+import gc
 import shutil
+import weakref
 
 import pytest
 from server.running import ask, fit_shop, ids, refusal, shop
@@ -111,3 +113,21 @@ def test_a_refit_that_a_write_meets_first_is_still_warmed_and_logged(writer, fol
     live.model.hide_items(["b1"])
     writer.portal.call(live.catch_up)
     assert caplog.text.count("Serving a refitted model") == 1
+
+
+def test_a_replaced_model_is_freed_without_the_garbage_collector(writer, folder):
+    """Workers freeze their first model out of its sight."""
+    ask(writer, "items", items=[{"item": "b900", "title": "The Lunar Garden"}], domain="books")
+    ask(writer, "recommend", user="u1", where="price<20", cap={"author": 1}, new_slots=1, explain=True)
+    for route, body in {"similar": {"items": "b1"}, "search": {"text": "moon"}, "audience": {"item": "b1"}}.items():
+        ask(writer, route, **body)
+    state = writer.app.state.live.model.state
+    parts = [weakref.ref(part) for part in (state, state.scorer, state.catalogue, state.histories, state.items.corpus)]
+    del state
+    fit_shop(model="popular").save(folder)
+    gc.freeze()
+    try:
+        assert writer.get("/v1/info").json()["model"] == "popular"
+        assert [part() for part in parts] == [None] * len(parts)
+    finally:
+        gc.unfreeze()

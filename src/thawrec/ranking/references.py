@@ -15,11 +15,12 @@ _PLAIN = {str, int, np.str_, np.int32, np.int64}
 
 def _by_domain(catalogue: Catalogue, references: list[Any]) -> list[Array] | None:
     """Each reference's row or -1, once for each domain that it may be in; None if they can't be found in bulk."""
+    with suppress(TypeError):  # joining is the quickest test that all are text
+        ids = references if "".join(references).isascii() else list(map(as_id, references))
+        return [catalogue.rows_in(domain, ids) for domain in catalogue.domains]
     kinds = set(map(type, references))
     if kinds <= _PLAIN:
-        ids = references if kinds == {str} else list(map(str, references))
-        ids = ids if "".join(ids).isascii() else list(map(as_id, ids))
-        return [catalogue.rows_in(domain, ids) for domain in catalogue.domains]
+        return _by_domain(catalogue, list(map(str, references)))
     if kinds == {dict} and all("item" in reference for reference in references):
         if all(reference.get("domain") is None for reference in references):
             ids = [reference["item"] for reference in references]

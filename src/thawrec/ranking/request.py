@@ -106,13 +106,13 @@ def _by_name(state: State, passing: Array, view: View, allow: Any, exclude: Any)
     catalogue, barred = state.catalogue, NONE_BARRED
     if allow is not None:
         rows = every_match(catalogue, catalogue.several(allow))
-        view = View.of(catalogue, rows[passing[rows]], view.pick is not None)
+        view = View.of(catalogue, rows[passing.take(rows)], view.pick is not None)
     if exclude is not None:
-        barred = catalogue.unit[every_match(catalogue, catalogue.several(exclude))][None]
+        barred = catalogue.unit.take(every_match(catalogue, catalogue.several(exclude)))[None]
     if barred.size * BARRED_SHARE <= len(catalogue):
         return view, barred
     mask = view.mask.copy()
-    mask[barred] = False
+    mask.put(barred, False)
     return view.narrowed(mask), NONE_BARRED
 
 

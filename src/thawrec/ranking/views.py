@@ -35,7 +35,7 @@ class View:
     @cached_property
     def mask(self) -> Array:
         mask = np.zeros(len(self._catalogue.lead), bool)
-        mask[self.units] = True
+        mask.put(self.units, True)
         return mask
 
     @cached_property

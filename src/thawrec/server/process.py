@@ -1,6 +1,7 @@
 """Runs the application in one or more uvicorn workers."""
 
 import copy
+import gc
 import json
 import multiprocessing
 import os
@@ -77,7 +78,11 @@ def worker_app() -> FastAPI:
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_after, args=[parent], daemon=True).start()
     log.info("Loading the model. The first start on a computer also compiles its loops.")
-    return create_app(**json.loads(os.environ[SETTINGS]))
+    app = create_app(**json.loads(os.environ[SETTINGS]))
+    # Every full collection would stall reads to look through the libraries. A model has no cycles, so it still goes.
+    gc.collect()
+    gc.freeze()
+    return app
 
 
 def _stop_after(parent: BaseProcess) -> None:
