@@ -100,7 +100,7 @@ def test_a_fit_gives_the_model_of_one_machine(address, tmp_path, monkeypatch):
     for ray in (address, None):
         monkeypatch.setenv("THAWREC_CACHE", str(tmp_path / f"cache-{len(models)}"))
         models.append(thawrec.fit(*tables, text="title", preset="fast", ranker_steps=20, threads=1, ray=ray))
-    assert "thawrec.text.encoders" in sent
+    assert {"thawrec.text.encoders", "thawrec.models.thaw.anchors"} <= set(sent)
     assert models[0].info()["options"] == models[1].info()["options"]
     np.testing.assert_equal(*((model.scorer.fitted, model.state.items.corpus.fitted) for model in models))
 

@@ -94,3 +94,20 @@ def test_an_approximate_model_is_saved_takes_new_items_and_agrees_with_the_exact
         found[kind].append({(n, item) for n in range(50) for item in rec.similar(f"i{n}", by="text").items})
     for exact, approximate in zip(*found.values(), strict=True):
         assert len(exact & approximate) > 0.93 * len(exact)
+
+
+def test_a_large_catalogue_fills_a_short_list_from_the_index_and_from_its_far_end():
+    count, random = 20_000, np.random.default_rng(0)  # more than a request reads of the popular items
+    vectors = unit(random.normal(size=(count, 8)))
+    items = pl.DataFrame({"item": [f"i{n:05}" for n in range(count)], "vector": vectors})
+    liked = random.permutation(count)[:17_000]
+    clicks = pl.DataFrame({"user": np.arange(len(liked)), "item": items["item"][liked]})
+    options = {"preset": "fast", "neighbours": 2, "ranker_steps": 0, "threads": 1, "index": "approximate"}
+    rec, fresh = thawrec.fit(clicks, items, vector_column="vector", **options), np.setdiff1d(np.arange(count), liked)
+    for item in liked[:5]:
+        nearest = np.argsort(-vectors @ vectors[item])[1:41]
+        listed = rec.recommend(history=[f"i{item:05}"], k=50).items
+        assert np.isin(items["item"][nearest], listed).mean() > 0.8  # the popular items alone hold a quarter
+        listed = rec.recommend(history=[f"i{item:05}"], k=50, new_only=True).items
+        assert len(set(listed)) == 50
+        assert np.isin(items["item"][fresh[np.argsort(-vectors[fresh] @ vectors[item])[:30]]], listed).all()

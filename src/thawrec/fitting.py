@@ -72,8 +72,8 @@ def fit(interactions: Any, items: Any = None, **options: Any) -> Recommender:
     """Fit a model on a log of interactions and a table of items.
 
     Each is a path, a pandas, polars or Arrow table, a list of those, or a dict of those by domain. `options` are
-    `text`, `model`, `preset`, `target`, `encoder`, `seed`, `threads`, `device`, `ray`, `group`, `max_age`, `window`,
-    `clock`, the options for reading tables, and the model's settings.
+    `text`, `model`, `preset`, `target`, `encoder`, `seed`, `threads`, `device`, `index`, `ray`, `group`, `max_age`,
+    `window`, `clock`, the options for reading tables, and the model's settings.
     """
     return _fit(interactions, items, options, Marks())
 

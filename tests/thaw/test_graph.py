@@ -8,7 +8,7 @@ from thawrec.data.tables import TEXT
 from thawrec.models.scorer import Queries, Scorer
 from thawrec.models.thaw import assembly, graph
 from thawrec.models.thaw.anchors import TOGETHER
-from thawrec.models.thaw.edges import BOTH_WEIGHT, EDGE, NUMBERS, TEXT_WEIGHT, ends
+from thawrec.models.thaw.edges import BOTH_WEIGHT, NUMBERS, TEXT_WEIGHT, ends
 from thawrec.models.thaw.features import FEATURES
 from thawrec.models.thaw.regression import INCOMING
 
@@ -164,9 +164,10 @@ def test_a_fitted_item_without_likes_is_linked_as_an_added_one_is_and_can_be_rew
 
 def test_an_anchor_keeps_its_strongest_edges_and_they_come_first():
     count = assembly.MOST_EDGES + 50
-    edges = np.zeros((count - 1, EDGE), np.int8)  # every other item is regressed on item 0
-    edges[:, BOTH_WEIGHT] = np.random.default_rng(0).integers(1, 60, count - 1)
+    weights = np.random.default_rng(0).integers(1, 60, count - 1)  # every other item is regressed on item 0
+    numbers, targets = np.zeros((2 * count, len(NUMBERS)), np.int8), np.zeros((2 * count, 1), np.int32)
+    numbers[: count - 1, BOTH_WEIGHT] = weights
     directions, starts = np.full(count - 1, INCOMING, np.uint8), np.arange(-1, count).clip(0)
-    kept = assembly.by_source(edges, directions, starts, np.ones(count, bool))
-    assert kept["offsets"][1] == kept["offsets"][-1] == assembly.MOST_EDGES
-    assert list(kept["ends"][:, 0]) == list(1 + np.argsort(-edges[:, BOTH_WEIGHT], kind="stable")[:-49])
+    kept = assembly.by_source(numbers, targets, directions, starts, np.ones(count, bool))
+    assert kept[1] == kept[-1] == assembly.MOST_EDGES
+    assert list(targets[: kept[1], 0]) == list(1 + np.argsort(-weights, kind="stable")[:-49])

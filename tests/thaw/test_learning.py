@@ -58,7 +58,7 @@ def test_taste_crosses_domains_that_share_no_words(preset):
 
 def test_fixed_weights_rank_a_log_too_small_to_learn_from():
     rec = thawrec.fit(clicks("b", 72, range(24), 2), catalogue("b", 72, lambda n: f"kind{n % GROUPS} book"), **QUICK)
-    assert not rec.scorer.ranker.hidden.any()
+    assert not rec.scorer.rankers[0].hidden.any()
     assert precision(rec, range(24)) == 1
 
 
@@ -76,7 +76,7 @@ def test_no_lesson_shows_its_answer():
     held = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
     kept, answers = dataset.likes[held.kept], 0
     trained_on = set(zip(kept.user, kept.item, strict=True))
-    for queries, eligible, wanted, _ in held.lessons():
+    for queries, eligible, wanted, *_ in held.lessons():
         for row, query in enumerate(queries.each()):
             for item in np.flatnonzero(wanted[[row]].toarray()[0] * eligible.mask):
                 assert item not in query.items
@@ -89,7 +89,7 @@ def test_the_ranker_learns_a_planted_rule_and_matches_torch():
     features = np.random.default_rng(0).normal(size=(1500, 10, FEATURE_COUNT)).astype(np.float32)
     features[..., len(FEATURES) :] = 0
     best = (features[..., 0] - np.abs(features[..., 1])).argmax(axis=1)
-    ranker = train_ranker(Lists(features, np.eye(10, dtype=np.float32)[best]), 300, seed=0)
+    ranker = train_ranker([Lists(features, np.eye(10, dtype=np.float32)[best])], 300, seed=0)
     scores = np.empty(features.shape[:2], np.float32)
     numba.njit(lambda *given: forward(*given))(ranker, features.reshape(-1, FEATURE_COUNT), scores.ravel())
     assert (scores.argmax(axis=1) == best).mean() > 0.8
@@ -113,11 +113,11 @@ def test_a_sampled_hold_out_needs_few_items_and_teaches_a_ranker(monkeypatch):
     dataset = shop_dataset()
     sampled = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
     assert 150 < len(sampled.needed) < 400 < len(dataset.items)
-    for queries, eligible, _, _ in sampled.lessons():
+    for queries, eligible, *_ in sampled.lessons():
         assert np.isin(np.append(queries.items, np.flatnonzero(eligible.mask)), sampled.needed).all()
     monkeypatch.setattr(holdout, "MOST_LIKES", 10_000)
     rec = thawrec.fit(clicks("b", 600, range(900)), preset="fast", encoder="none", threads=1)
-    assert rec.scorer.ranker.hidden.any()
+    assert rec.scorer.rankers[0].hidden.any()
     assert precision(rec, range(100)) > 0.95
 
 

@@ -109,7 +109,7 @@ class Scorer(ABC):
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
         """Each query's `n` most promising eligible items, in any order: an int32 matrix, padded with -1 at the end.
 
-        A row is short only when the eligible items run out.
+        A row is short only when the eligible items run out. It may be longer.
         """
         from thawrec.models.shortlist import best_of_all
 

@@ -1,7 +1,9 @@
 """Files that are written once, checked when opened, and mapped rather than read."""
 
 import json
+import mmap
 import os
+import threading
 import zlib
 from collections.abc import Mapping
 from math import gcd
@@ -33,6 +35,12 @@ def mapped(path: Path) -> Array:
     They are copy-on-write, not read-only, since numba would compile every kernel again for read-only arrays.
     """
     return np.memmap(path, np.uint8, "c").view(np.ndarray)
+
+
+def read_ahead(data: Array) -> None:
+    """Bring a large mapped file into memory in the background: page by page, many requests would wait for it."""
+    if os.name == "posix" and CHECKED_WHOLE < len(data) < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE / 2:
+        threading.Thread(target=data[:: mmap.PAGESIZE].max, daemon=True).start()
 
 
 def fingerprint(data: Array) -> str:

@@ -14,7 +14,7 @@ from thawrec.state.changes import Marks
 from thawrec.state.recipe import Recipe, encoder_for, scorer_class
 from thawrec.state.snapshot import Snapshot
 from thawrec.state.state import State
-from thawrec.store.files import StoreError, arrays_in, damaged, fingerprint, mapped, sync, write_arrays
+from thawrec.store.files import StoreError, arrays_in, damaged, fingerprint, mapped, read_ahead, sync, write_arrays
 from thawrec.text.encoders import Encoder
 
 FORMAT = 1
@@ -69,6 +69,8 @@ class Generation:
             raise InputError(f"This model was fitted as {recipe.options.model!r}, so it can't be loaded as {model!r}.")
         scorer = scorer_class(model or recipe.options.model)
         fitted, changing, table, users = (self._open(manifest, name) for name in (FITTED, STATE, ITEMS, USERS))
+        read_ahead(changing)
+        read_ahead(fitted)
         ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"]
         names = pl.read_parquet(users.tobytes())["user"]
         snapshot = Snapshot(recipe, arrays_in(fitted), arrays_in(changing), table, ids, names, self.marks(manifest))

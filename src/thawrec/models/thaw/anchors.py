@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -108,7 +109,7 @@ class Anchors:
         by_vectors = open_indexes(side.vectors, under("vectors_index", arrays))
         return cls(side, arrays["log_likes"], recipe, finder.postings, by_text, by_vectors)
 
-    @property
+    @cached_property
     def mask(self) -> Array:
         return self.log_likes > 0
 

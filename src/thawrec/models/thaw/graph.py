@@ -42,6 +42,8 @@ class Graph:
         self.frozen = Rows(frozen if anchors.recipe.has_tower else frozen[:, :0].copy(), under("frozen", added))
         self.summaries = Rows(fitted["summaries"], under("summaries", added))
         (self._unliked,) = open_indexes(anchors.side.text, under("unliked", fitted))
+        self._indexes = [*(anchors.by_vectors or anchors.by_text), self._unliked]
+        self.approximate = any(index.approximate for index in self._indexes)
         empty = np.empty((0, EDGE), np.int8)
         self.overlay = Runs(under("overlay", added)) if added else Runs.empty(empty, len(self.vectors))
 
@@ -50,6 +52,10 @@ class Graph:
         for name, rows in {"vectors": self.vectors, "frozen": self.frozen, "summaries": self.summaries}.items():
             arrays |= prefixed(name, rows.added())
         return arrays
+
+    def near(self, profiles: Array, n: int) -> Array:
+        """About `n` fitted items from each index for each of the coded `profiles`, padded with -1."""
+        return np.concatenate([index.nearest(profiles, n) for index in self._indexes], axis=1)
 
     def loose(self, items: Array) -> Array:
         """Those of `items` that are no anchors."""

@@ -16,7 +16,7 @@ from thawrec.models.thaw.request import MOST_HISTORY
 REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 10, 1 / 10
 MOST_LISTS = 12_000  # of each kind
 MOST_WINDOWS = 32
-MOST_ITEMS, MOST_LIKES = 50_000, 400_000  # beyond the first, lessons offer a sample, to users with this many likes
+MOST_ITEMS, MOST_LIKES = 50_000, 1_000_000  # beyond the first, lessons offer a sample, to users with this many likes
 FEWEST_ARRIVALS = 1 / 50  # of the latest likes
 SHORTENED = 1 / 8  # of the histories are cut to a visitor's one to three likes, which the log may not show
 
@@ -26,6 +26,7 @@ class Lesson(NamedTuple):
     eligible: Eligible
     wanted: sp.csr_array  # the strength of each query's held-out likes
     activity: Activity
+    domain: int
 
 
 class Holdout:
@@ -125,7 +126,7 @@ class Holdout:
             users, mask = askers[domains == one], offered & (dataset.item_domain == one)
             queries = everyone.take(users)
             eligible = Eligible(mask, int(mask.sum()), queries.starts, queries.items)
-            yield Lesson(self._shortened(queries), eligible, gains[users], self.activity)
+            yield Lesson(self._shortened(queries), eligible, gains[users], self.activity, int(one))
 
     def _shortened(self, queries: Queries) -> Queries:
         lengths, cut = np.diff(queries.starts), self._random.random(queries.size) < SHORTENED

@@ -33,18 +33,28 @@ def gradients(weights: list[Array], inputs: Array, gains: Array) -> list[Array]:
     chances, gains = np.exp(scores - scores.max(axis=1, keepdims=True)), np.maximum(gains, 0)
     totals = gains.sum(axis=1, keepdims=True)
     errors = ((chances * (totals / chances.sum(axis=1, keepdims=True)) - gains) / np.sqrt(totals) / len(gains)).ravel()
-    passed = (units > 0) * errors[:, None]
-    return [errors @ rows, rows.T @ passed * output, np.ones_like(errors) @ passed * output, errors @ units]
+    by_output, passed = errors @ units, np.sign(units, out=units)
+    return [errors @ rows, (rows.T * errors) @ passed * output, errors @ passed * output, by_output]
 
 
-def train_ranker(lists: Lists, steps: int, seed: int) -> Ranker:
-    steps = min(steps, max(FEWEST_STEPS, MOST_PASSES * len(lists.gains) // LISTS_PER_STEP))
-    sample = slice(None, None, -(-len(lists.gains) // 1000))
-    rows = lists.features[sample][lists.gains[sample] >= 0].astype(np.float64)
+def train_ranker(parts: list[Lists], steps: int, seed: int) -> Ranker:
+    """Empties `parts`, so that the features are not held twice."""
+    gains, random = np.concatenate([part.gains for part in parts]), np.random.default_rng(seed)
+    steps = min(steps, max(FEWEST_STEPS, MOST_PASSES * len(gains) // LISTS_PER_STEP))
+    sample = slice(None, None, -(-len(gains) // 1000))
+    rows = np.concatenate([part.features[sample][part.gains[sample] >= 0] for part in parts]).astype(np.float64)
     centre, spread = rows.mean(axis=0).astype(np.float32), rows.std(axis=0)
     # A feature that never varied gets no say: its weights would be untrained when it does.
     scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 1e-6), 0).astype(np.float32)
-    inputs, random = squash((lists.features - centre) * scale), np.random.default_rng(seed)
+    inputs, blur, end = (
+        np.empty((*gains.shape, FEATURE_COUNT), np.float32),
+        np.empty(gains.shape, np.float32),
+        len(gains),
+    )
+    while parts:
+        features = parts.pop().features
+        own, end = slice(end - len(features), end), end - len(features)
+        inputs[own], blur[own] = squash((features - centre) * scale), BLUR * (features[..., ANCHOR] == 0)
 
     shapes = ((FEATURE_COUNT, HIDDEN), HIDDEN, HIDDEN)
     weights = [
@@ -53,10 +63,10 @@ def train_ranker(lists: Lists, steps: int, seed: int) -> Ranker:
     ]
     means, squares = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
     for step, batch in enumerate(random.integers(len(inputs), size=(steps, LISTS_PER_STEP)), 1):
-        seen, new = inputs[batch], lists.features[batch, :, ANCHOR] == 0
+        seen = inputs[batch]
         for feature in (NEARBY, WEIGHTS):  # exact, they would let it recognise the few new items that were hits
-            seen[new, feature] += BLUR * random.standard_normal(new.sum(), np.float32)
-        rate, slopes = RATE * (1 + (FINAL_RATE - 1) * step / steps), gradients(weights, seen, lists.gains[batch])
+            seen[..., feature] += blur[batch] * random.standard_normal(seen.shape[:2], np.float32)
+        rate, slopes = RATE * (1 + (FINAL_RATE - 1) * step / steps), gradients(weights, seen, gains[batch])
         for weight, mean, square, slope in zip(weights, means, squares, slopes, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope**2 - square)

@@ -1,6 +1,7 @@
 """The default model. docs/model.md explains it; trainer.py fits it."""
 
 import threading
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +13,7 @@ from thawrec.data.dataset import Dataset
 from thawrec.models.scorer import Eligible, Items, Queries, Query, Scorer
 from thawrec.models.thaw import scoring
 from thawrec.models.thaw.anchors import Anchors
+from thawrec.models.thaw.circles import weights_within
 from thawrec.models.thaw.companions import companions
 from thawrec.models.thaw.graph import Graph
 from thawrec.models.thaw.ranker import Ranker
@@ -21,6 +23,9 @@ from thawrec.models.thaw.tower import Tower
 
 if TYPE_CHECKING:
     import polars as pl
+
+INDEX_SHARE = 16  # under a filter that leaves less than one item in so many, an index finds too few
+_NONE_NEAR = np.empty((0, 0), np.int32)
 
 
 class _Scratch(threading.local):
@@ -33,18 +38,18 @@ class Thaw(Scorer):
     Settings = ThawSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": {"epochs": 0, "ranker_steps": 300},
-        "best": {"rounds": 3, "ranker_steps": 1200},
+        "best": {"rounds": 3, "ranker_steps": 1200, "depth": 3},
     }
 
     def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:
         super().__init__(items, settings, fitted, added)
-        self.ranker = Ranker(**under("ranker", fitted))
+        self.rankers = [Ranker(**under(f"ranker.{circle}", fitted)) for circle in range(fitted["circles"].max() + 1)]
         self.tower = (
             Tower(tower, tower["words"].shape[1] // settings.width) if (tower := under("tower", fitted)) else None
         )
         anchors = Anchors.of(under("anchors", fitted), items, settings)
         self.graph = Graph(anchors, under("graph", fitted), under("graph", added))
-        self._weights, self._scratch = tuple(self.ranker), _Scratch()
+        self._weights, self._scratch = list(map(tuple, self.rankers)), _Scratch()
 
     @classmethod
     def fit(cls, dataset: Dataset, items: Items, settings: ThawSettings, options: FitOptions) -> "Thaw":
@@ -67,16 +72,39 @@ class Thaw(Scorer):
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
         sums = self._scratch.sums = grown(self._scratch.sums, len(eligible.mask))
-        return shortlist(self._net, self._live(), *queries[:3], eligible[:], self.items.activity.order, n, sums)
+        n *= self.settings.depth
+        given = (self._net, self._live(), *queries[:3], eligible[:], self.items.activity.order, n, sums)
+        chosen, profiles = shortlist(*given, _NONE_NEAR)
+        if len(profiles) and self.graph.approximate and eligible.size * INDEX_SHARE >= len(eligible.mask):
+            return shortlist(*given, self.graph.near(profiles, n))[0]
+        return chosen
 
     def features(self, queries: Queries, items: Array) -> Array:
-        return scoring.score(self._net, self._live(), self._weights, *queries[:3], items, True)[1]
+        """For queries whose histories lie in one circle with their items."""
+        return scoring.score(self._net, self._live(), self._weights[0], *queries[:3], items, True)[1]
 
     def score(self, queries: Queries, items: Array) -> Array:
-        return scoring.score(self._net, self._live(), self._weights, *queries[:3], items, False)[0]
+        if len(self._weights) == 1:
+            return scoring.score(self._net, self._live(), self._weights[0], *queries[:3], items, False)[0]
+        scores, (starts, liked, weights, _, _) = np.zeros(items.shape, np.float32), queries.take(np.arange(len(items)))
+        for own, ranker, within in self._by_circle(items, starts, liked, weights):
+            scores[own] = scoring.score(self._net, self._live(), ranker, starts, liked, within, items, False)[0][own]
+        return scores
 
     def reasons(self, query: Query, items: Array) -> Array:
-        return scoring.losses(self._net, self._live(), self._weights, query.items, query.weights, items)
+        if len(self._weights) == 1:
+            return scoring.losses(self._net, self._live(), self._weights[0], query.items, query.weights, items)
+        found, starts = np.zeros((len(items), len(query.items)), np.float32), np.array([0, len(query.items)])
+        for own, ranker, within in self._by_circle(items, starts, query.items, query.weights):
+            found[own] = scoring.losses(self._net, self._live(), ranker, query.items, within, items[own])
+        return found
+
+    def _by_circle(self, items: Array, starts: Array, liked: Array, weights: Array) -> Iterator[tuple]:
+        """For each circle among `items`: which they are, its ranker, and the weights of the history for it."""
+        of_items, of_liked = (self.fitted["circles"][self.items.domain[some]] for some in (items, liked))
+        for circle, ranker in enumerate(self._weights):
+            if (own := (of_items == circle) & (items >= 0)).any():
+                yield own, ranker, weights_within(of_liked == circle, starts, weights)
 
     def together(self, item: int) -> tuple[Array, Array]:
         return companions(self._net, *self.graph.anchors.side.together, item)

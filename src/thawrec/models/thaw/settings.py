@@ -21,3 +21,4 @@ class ThawSettings(TowerSettings, frozen=True, kw_only=True):
     text_weight: Positive = 0.5
     ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 600
     rounds: Annotated[int, msgspec.Meta(ge=1, le=16)] = 1
+    depth: Annotated[int, msgspec.Meta(ge=1, le=16)] = 1

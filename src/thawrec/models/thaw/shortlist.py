@@ -23,6 +23,8 @@ from thawrec.neighbours.top import top
 POPULAR_SHARE = 5  # one in this many of a shortlist is there for its popularity
 FILL_FROM = 4096  # a shortlist under half full is filled with the most alike among this many popular items
 EDGES_PER_PLACE = 16  # fitted edges to eligible items that are followed for each place in the shortlist
+FAR, FEW_POPULAR = 2**14, 16
+USUAL_SIZE = 2**14  # a larger catalogue has more zeros among the sums, which mustn't make popularity count for less
 FEWEST_EDGES = 16  # from each item of a long history
 
 POPULARITY, RECENT = np.float32(2.5), np.float32(2)  # beside a deviation of the sums, and beside an old event
@@ -112,46 +114,83 @@ def _mark(sums: Array, items: Array, value: int) -> None:
         sums[item] = value
 
 
+@step
+def _more_popular(
+    order: Array, mask: Array, count: int, popular: Array, listed: int, walked: int
+) -> tuple[Array, int, int]:
+    """Twice as many of the `count` eligible items, from the most popular on, and how much of `order` that has read."""
+    longer = np.empty(min(max(2 * listed, 32), count), np.int32)
+    for place in range(listed):
+        longer[place] = popular[place]
+    while listed < len(longer) and walked < len(order) and (walked >= 0 or walked >= FAR - len(order)):
+        # Where hardly any popular item is eligible, as with `new_only`, the eligible ones are found from the far end.
+        walked = -1 if walked == FAR and listed < FEW_POPULAR else walked
+        item, walked = order[walked], walked + (1 if walked >= 0 else -1)
+        longer[listed], listed = item, listed + mask[item]
+    return longer, listed, walked
+
+
+@step
+def _fill(net: Net, history: History, spare: Array, keep: int, chosen: Array) -> Array:
+    """Fill `chosen` with the first `keep` of `spare`, and then those most like the history. Returns its profile."""
+    vectors, merit = vectors_of(net)[0], np.zeros((len(spare), 1), np.float32)
+    code, scale, length = profile_of(vectors, history.items, history.weights)
+    add_likeness(vectors, code, scale / length, spare, merit, 0)
+    for place in range(len(spare)):
+        merit[place, 0] += 2 * (place < keep) - 1e-7 * place
+    for column, place in enumerate(top(merit.reshape(-1), len(chosen), -np.inf)):
+        chosen[column] = spare[place]
+    return code
+
+
 @kernel
 def shortlist(
     net_fields: tuple, live_fields: tuple, starts: Array, items: Array, weights: Array, eligible: tuple,
-    order: Array, n: int, sums: Array,
-) -> Array:  # fmt: skip
-    """`sums` is scratch space: zeros, one per item."""
+    order: Array, n: int, sums: Array, near: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    """Each query's items, and the profile of each query whose edges reached too few.
+
+    `near` may offer further items for each of those. `sums` is scratch space: zeros, one per item.
+    """
     net, live, (mask, count, barred_starts, all_barred) = Net(*net_fields), Live(*live_fields), eligible
-    chosen = np.full((len(starts) - 1, n), -1, np.int32)
-    popular, listed, walked = np.empty(4 * n, np.int32), 0, 0  # found as needed, once for the batch
+    chosen, profiles = (
+        np.full((len(starts) - 1, n), -1, np.int32),
+        np.empty((len(starts) - 1, net.vectors.shape[1]), np.int8),
+    )
+    popular, listed, walked, short = np.empty(0, np.int32), 0, 0, 0  # found as needed, once for the batch
     for row in range(len(chosen)):
         history = history_of(net, items[starts[row] : starts[row + 1]], weights[starts[row] : starts[row + 1]])
         reached, gains = _spread(net, history, mask, n)
         barred = all_barred[barred_starts[row] : barred_starts[row + 1]]
-        found = _choose(reached, gains, barred, sums, live, count, chosen[row, : n - n // POPULAR_SHARE])
+        found = _choose(
+            reached, gains, barred, sums, live, min(count, USUAL_SIZE), chosen[row, : n - n // POPULAR_SHARE]
+        )
         _mark(sums, barred, 1)
         _mark(sums, chosen[row, :found], 1)
 
-        spare, spares, place = np.empty(FILL_FROM + n if found < n // 2 else n - found, np.int32), 0, 0
-        while spares < len(spare):
-            if listed == len(popular):
-                short, popular = popular, np.empty(2 * listed, np.int32)
-                for known in range(listed):
-                    popular[known] = short[known]
-            while place == listed < count and walked < len(order):
-                popular[listed] = order[walked]
-                listed, walked = listed + mask[order[walked]], walked + 1
+        wanted = FILL_FROM + n if found < n // 2 else n - found
+        spare, spares, place = np.empty(wanted + near.shape[1], np.int32), 0, 0
+        while spares < wanted:
+            if place == listed:
+                popular, listed, walked = _more_popular(order, mask, count, popular, listed, walked)
             if place == listed:
                 break
             spare[spares] = popular[place]
             spares, place = spares + (sums[popular[place]] == 0), place + 1
-        merit = np.zeros((spares, 1), np.float32)
+        if found < n // 2 and spares == wanted:  # there are more, which an index could offer
+            _mark(sums, spare[:spares], 1)
+            for column in range(near.shape[1]):
+                item = spare[spares] = near[short, column]
+                spares += item >= 0 and mask[item] and sums[item] == 0
+            _mark(sums, spare[:spares], 0)
         if spares > n - found:
-            vectors = vectors_of(net)[0]
-            code, scale, length = profile_of(vectors, history.items, history.weights)
-            add_likeness(vectors, code, scale / length, spare[:spares], merit, 0)
-            for place in range(spares):
-                merit[place, 0] += 2 * (place < n // POPULAR_SHARE) - 1e-7 * place
-        for column, place in enumerate(top(merit.reshape(-1), n - found, -np.inf)):
-            chosen[row, found + column] = spare[place]
-
+            code = _fill(net, history, spare[:spares], n // POPULAR_SHARE, chosen[row, found:])
+            for column in range(code.shape[1]):
+                profiles[short, column] = code[0, column]
+            short += spares >= wanted
+        else:
+            for column in range(spares):
+                chosen[row, found + column] = spare[column]
         _mark(sums, barred, 0)
         _mark(sums, chosen[row, :found], 0)
-    return chosen
+    return chosen, profiles[:short]

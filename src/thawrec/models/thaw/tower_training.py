@@ -20,7 +20,6 @@ from thawrec.text.corpus import Texts
 LIKES_PER_STEP = 8192  # at most; a small log is still cut into STEPS_PER_EPOCH
 STEPS_PER_EPOCH = 30
 FEWEST_USERS_PER_STEP = 16
-FINAL = 1.0
 KEEP_WORDS, KEEP_FROZEN, KEEP_OWN = 0.5, 0.8, 0.5
 
 
@@ -133,7 +132,7 @@ def train_tower(
         groups = [{"params": [trainer.weights[name]], "lr": settings.learning_rate * rates[name]} for name in rates]
         batches = trainer.batches(likes, steps, settings.epochs if users else 0)
         optimiser = TableAdam(groups, settings.learning_rate, lazy=True)
-        train(batches, trainer.loss, [optimiser], steps * settings.epochs, "Training the text tower", FINAL)
+        train(batches, trainer.loss, [optimiser], steps * settings.epochs, "Training the text tower")
         arrays = {name: weight.detach().cpu().numpy() for name, weight in trainer.weights.items()}
     del trainer, optimiser
     vectors, trained = Tower(arrays).project(texts), np.bincount(likes.item, minlength=len(texts)) > 0
