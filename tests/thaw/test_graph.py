@@ -7,7 +7,6 @@ from thaw.small_shop import everyone, fit, new_texts, put, shop_dataset, unseen
 from thawrec.data.tables import TEXT
 from thawrec.models.scorer import Queries, Scorer
 from thawrec.models.thaw import assembly, graph
-from thawrec.models.thaw.anchors import TOGETHER
 from thawrec.models.thaw.edges import BOTH_WEIGHT, NUMBERS, TEXT_WEIGHT, ends
 from thawrec.models.thaw.features import FEATURES
 from thawrec.models.thaw.regression import INCOMING
@@ -53,7 +52,7 @@ def dense_kernels(scorer, dataset):
     columns *= columns.sum(axis=1, keepdims=True) ** -0.25
     columns /= np.sqrt((columns**2).sum(axis=0) + 1)
     together = columns.T @ columns
-    return text, together * (together >= np.sort(together, axis=1)[:, [-TOGETHER - 1]])
+    return text, together * (together >= np.sort(together, axis=1)[:, [-scorer.settings.companions - 1]])
 
 
 def test_weights_are_ridge_regressions_on_the_nearest_anchors(scorer, dataset):

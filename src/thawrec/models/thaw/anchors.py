@@ -19,7 +19,7 @@ from thawrec.neighbours.index import Index, build_indexes, open_indexes
 from thawrec.neighbours.sparse import Sparse, nearest_sparse
 from thawrec.parallel import blocks, map_parts
 
-TOGETHER = 128  # kept per anchor
+MOST_PAIRS, FEWEST_COMPANIONS = 2**27, 64  # a very large catalogue keeps fewer companions, down to these
 
 
 class Edges(NamedTuple):
@@ -36,23 +36,24 @@ def parts(items: Array, catalogue: int) -> list[Array]:
     return [items[part] for part in blocks(len(items), max(256, catalogue // 1000))]
 
 
-def _strongest_pairs(matrices: tuple[Sparse, Sparse], items: Array) -> tuple[Array, Array, Array]:
-    by_item, by_user = matrices
-    found, cosines = nearest_sparse(by_item.take(items), by_user, np.ones(len(by_item.starts) - 1, bool), TOGETHER + 1)
+def _strongest_pairs(shared: tuple[Sparse, Sparse, int], items: Array) -> tuple[Array, Array, Array]:
+    by_item, by_user, most = shared
+    found, cosines = nearest_sparse(by_item.take(items), by_user, np.ones(len(by_item.starts) - 1, bool), most)
     return (found >= 0).sum(axis=1), found[found >= 0], cosines[found >= 0]
 
 
-def _together(likes: Events, count: int, threads: int | None) -> Sparse:
+def _together(likes: Events, count: int, companions: int, threads: int | None) -> Sparse:
     """The cosines between the items' columns of users, in which busy users and rare items count for less."""
     values = strength(likes.weight) * (np.bincount(likes.user).clip(1) ** -0.25).astype(np.float32)[likes.user]
     values /= np.sqrt(np.bincount(likes.item, values**2) + 1, dtype=np.float32)[likes.item]
     starts = likes.starts(likes.user.max(initial=0) + 1)
     by_user = sp.csr_array((values, likes.item, starts.astype(np.int32)), (len(starts) - 1, count))
-    matrices = Sparse.of(by_user.T.tocsr()), Sparse.of(by_user)
+    most = min(companions, max(MOST_PAIRS // count, FEWEST_COMPANIONS)) + 1  # with the item itself
+    shared = Sparse.of(by_user.T.tocsr()), Sparse.of(by_user), most
     lengths, size = [], 0
     # Only the part that is written to takes memory.
-    columns, cosines = (np.empty(count * (TOGETHER + 1), kind) for kind in (np.int32, np.float32))
-    for each, found, strengths in map_parts(_strongest_pairs, matrices, parts(np.arange(count), count), threads):
+    columns, cosines = (np.empty(count * most, kind) for kind in (np.int32, np.float32))
+    for each, found, strengths in map_parts(_strongest_pairs, shared, parts(np.arange(count), count), threads):
         columns[size : size + len(found)], cosines[size : size + len(found)] = found, strengths
         lengths.append(each)
         size += len(found)
@@ -60,13 +61,18 @@ def _together(likes: Events, count: int, threads: int | None) -> Sparse:
 
 
 def describe_anchors(
-    likes: Events, items: Items, tower: tuple[Array, Array] | None, word_share: float, options: FitOptions
+    likes: Events,
+    items: Items,
+    tower: tuple[Array, Array] | None,
+    word_share: float,
+    companions: int,
+    options: FitOptions,
 ) -> Arrays:
     """What `Anchors.of` takes. `tower` has each item's vector from its text, and with its own part."""
     count = len(items.corpus.at_fit)
     log_likes = np.log1p(np.bincount(likes.item, strength(likes.weight), count), dtype=np.float32)
     arrays = {"log_likes": log_likes, "word_share": np.array([word_share])}
-    arrays |= prefixed("together", _together(likes, count, options.threads)._asdict())
+    arrays |= prefixed("together", _together(likes, count, companions, options.threads)._asdict())
     if tower:
         groups, domains = np.where(log_likes > 0, items.domain[:count], -1), len(items.corpus.finder.by_domain)
         for name, codes in zip(("text", "vectors"), map(codes_of, tower), strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 
 from thawrec.arrays import Array, Arrays, offsets
 from thawrec.jit import kernel, prefetch, step
-from thawrec.models.thaw.anchors import TOGETHER, Anchors
+from thawrec.models.thaw.anchors import Anchors
 from thawrec.models.thaw.edges import BOTH_WEIGHT, END, MOST_WORTH, NUMBERS, TEXT_WEIGHT, worth
 from thawrec.models.thaw.regression import FROM_OTHER_DOMAINS, INCOMING, OUTGOING, SUMMARY
 
@@ -15,7 +15,8 @@ RANKS = 256
 def link_fitted(anchors: Anchors, items: Array, found: Array | None, threads: int | None) -> Arrays:
     """The graph's `fitted` arrays, with the edges of `items`, which are in order."""
     count, recipe = len(anchors.log_likes), anchors.recipe
-    most = len(items) * (TOGETHER + 1 + 2 * recipe.neighbours + recipe.links * recipe.domains + FROM_OTHER_DOMAINS)
+    most = len(items) * (2 * recipe.neighbours + recipe.links * recipe.domains + FROM_OTHER_DOMAINS)
+    most += int(np.diff(anchors.side.together.starts)[items].sum())
     # Room for each edge in both directions. Only the part that is written to takes memory.
     numbers, ends = np.empty((2 * most, len(NUMBERS)), np.int8), np.empty((2 * most, 1), np.int32)
     directions, summaries = np.empty(most, np.uint8), np.zeros((count, len(SUMMARY)), np.float32)

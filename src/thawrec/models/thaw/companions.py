@@ -4,7 +4,6 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.jit import kernel
-from thawrec.models.thaw.anchors import TOGETHER
 from thawrec.models.thaw.edges import TEXT_WEIGHT, unpacked
 from thawrec.models.thaw.peers import PEERS
 from thawrec.models.thaw.request import Net, history_of, links_of
@@ -25,8 +24,10 @@ def companions(net_fields: tuple, starts: Array, columns: Array, values: Array, 
         sources, weights = np.empty(stop - first, np.int32), np.empty(stop - first, np.float32)
         for place in range(len(sources)):
             sources[place], weights[place] = ends[first + place, -1], unpacked(numbers[first + place, TEXT_WEIGHT])
-    mixed, size = top(weights, MIXED, 0.0), 0
-    room = 4 * (TOGETHER + 1) * len(mixed) + 1
+    mixed, size, longest = top(weights, MIXED, 0.0), 0, 0
+    for place in mixed:
+        longest = max(longest, starts[sources[place] + 1] - starts[sources[place]])
+    room = 2 * longest * len(mixed) + 1
     places, found, sums = np.zeros(room, np.int32), np.empty(room, np.int32), np.zeros(room, np.float32)
     for place in mixed:
         for entry in range(starts[sources[place]], starts[sources[place] + 1]):
@@ -36,7 +37,7 @@ def companions(net_fields: tuple, starts: Array, columns: Array, values: Array, 
             if not places[slot]:
                 found[size], places[slot], size = columns[entry], size + 1, size + 1
             sums[places[slot] - 1] += weights[place] * values[entry] * (columns[entry] != item)
-    best = top(sums[:size], TOGETHER, 0.0)
+    best = top(sums[:size], longest, 0.0)
     for place, entry in enumerate(best):  # they are in order, so none is overwritten before its turn
         found[place], sums[place] = found[entry], sums[entry]
     return found[: len(best)], sums[: len(best)]

@@ -13,7 +13,7 @@ from thawrec.models.activity import Activity
 from thawrec.models.scorer import Eligible, Queries
 from thawrec.models.thaw.request import MOST_HISTORY
 
-REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 10, 1 / 10
+REMOVED_ITEMS, STRIPPED_USERS, LATEST_LIKES = 1 / 8, 1 / 6, 1 / 10
 MOST_LISTS = 12_000  # of each kind
 MOST_WINDOWS = 32
 MOST_ITEMS, MOST_LIKES = 50_000, 1_000_000  # beyond the first, lessons offer a sample, to users with this many likes

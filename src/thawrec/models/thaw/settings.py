@@ -17,6 +17,7 @@ class TowerSettings(Options, frozen=True, kw_only=True):
 
 class ThawSettings(TowerSettings, frozen=True, kw_only=True):
     neighbours: Annotated[int, msgspec.Meta(ge=1, le=512)] = 64
+    companions: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 256
     ridge: Positive = 2.0
     text_weight: Positive = 0.5
     ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 600

@@ -111,7 +111,9 @@ class _Fit:
         vectors, word_share = None, self.items.corpus.word_share
         if tower:  # it has learnt from the words too, so they need less of their own share
             vectors, word_share = (tower.embed(self.items.corpus.at_fit), tower.vectors), (word_share + SHARES[0]) / 2
-        return describe_anchors(likes.latest(MOST_HISTORY), self.items, vectors, word_share, self.options)
+        return describe_anchors(
+            likes.latest(MOST_HISTORY), self.items, vectors, word_share, self.settings.companions, self.options
+        )
 
     def graph(self, described: Arrays, linked: Array, found: Array | None) -> tuple[Arrays, Array]:
         """The scorer's arrays but for tower and ranker, with edges for the `linked` items; and those without likes."""
