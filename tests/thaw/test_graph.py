@@ -52,7 +52,7 @@ def dense_kernels(scorer, dataset):
     columns *= columns.sum(axis=1, keepdims=True) ** -0.25
     columns /= np.sqrt((columns**2).sum(axis=0) + 1)
     together = columns.T @ columns
-    return text, together * (together >= np.sort(together, axis=1)[:, [-scorer.settings.companions - 1]])
+    return text, together * (together >= np.sort(together, axis=1)[:, [-2 * scorer.settings.companions - 1]])
 
 
 def test_weights_are_ridge_regressions_on_the_nearest_anchors(scorer, dataset):

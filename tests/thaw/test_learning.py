@@ -89,7 +89,7 @@ def test_the_ranker_learns_a_planted_rule_and_matches_torch():
     features = np.random.default_rng(0).normal(size=(1500, 10, FEATURE_COUNT)).astype(np.float32)
     features[..., len(FEATURES) :] = 0
     best = (features[..., 0] - np.abs(features[..., 1])).argmax(axis=1)
-    ranker = train_ranker([Lists(features, np.eye(10, dtype=np.float32)[best])], 300, seed=0)
+    ranker = train_ranker([Lists(features, np.eye(10, dtype=np.float32)[best])], 300, 64, seed=0)
     scores = np.empty(features.shape[:2], np.float32)
     numba.njit(lambda *given: forward(*given))(ranker, features.reshape(-1, FEATURE_COUNT), scores.ravel())
     assert (scores.argmax(axis=1) == best).mean() > 0.8

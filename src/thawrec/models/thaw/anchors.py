@@ -20,6 +20,7 @@ from thawrec.neighbours.sparse import Sparse, nearest_sparse
 from thawrec.parallel import blocks, map_parts
 
 MOST_PAIRS, FEWEST_COMPANIONS = 2**27, 64  # a very large catalogue keeps fewer companions, down to these
+BUSY, RARE = 0.25, 1  # how much less busy users and rare items count in `together`
 
 
 class Edges(NamedTuple):
@@ -44,8 +45,8 @@ def _strongest_pairs(shared: tuple[Sparse, Sparse, int], items: Array) -> tuple[
 
 def _together(likes: Events, count: int, companions: int, threads: int | None) -> Sparse:
     """The cosines between the items' columns of users, in which busy users and rare items count for less."""
-    values = strength(likes.weight) * (np.bincount(likes.user).clip(1) ** -0.25).astype(np.float32)[likes.user]
-    values /= np.sqrt(np.bincount(likes.item, values**2) + 1, dtype=np.float32)[likes.item]
+    values = strength(likes.weight) * (np.bincount(likes.user).clip(1) ** -BUSY).astype(np.float32)[likes.user]
+    values /= np.sqrt(np.bincount(likes.item, values**2) + RARE, dtype=np.float32)[likes.item]
     starts = likes.starts(likes.user.max(initial=0) + 1)
     by_user = sp.csr_array((values, likes.item, starts.astype(np.int32)), (len(starts) - 1, count))
     most = min(companions, max(MOST_PAIRS // count, FEWEST_COMPANIONS)) + 1  # with the item itself

@@ -9,7 +9,7 @@ from thawrec.jit import step
 from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 from thawrec.models.thaw.lanes import LANES, halves, larger, load, magnitude, root, store, total
 
-HIDDEN, NAMED = 32, len(FEATURES)
+NAMED = len(FEATURES)
 
 # For a log too small to learn from: each feature's weight and its usual spread.
 _BY_HAND = {
@@ -27,7 +27,7 @@ BIAS, OUTPUT = range(2)
 
 class Ranker(NamedTuple):
     inputs: Array  # each feature's centre, scale and linear weight, as rows
-    hidden: Array  # a row per feature, and a multiple of HIDDEN columns
+    hidden: Array  # a row per feature, and a multiple of 32 columns
     units: Array  # each hidden unit's bias and output weight, as rows
 
     @classmethod

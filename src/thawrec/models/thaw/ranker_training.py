@@ -9,7 +9,7 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.models.thaw.features import ANCHOR, FEATURE_COUNT, NEARBY, WEIGHTS
-from thawrec.models.thaw.ranker import HIDDEN, Ranker, squash
+from thawrec.models.thaw.ranker import Ranker, squash
 
 LISTS_PER_STEP = 128
 MOST_PASSES, FEWEST_STEPS = 12, 100  # a few lists would be learnt by heart
@@ -37,7 +37,7 @@ def gradients(weights: list[Array], inputs: Array, gains: Array) -> list[Array]:
     return [errors @ rows, (rows.T * errors) @ passed * output, errors @ passed * output, by_output]
 
 
-def train_ranker(parts: list[Lists], steps: int, seed: int) -> Ranker:
+def train_ranker(parts: list[Lists], steps: int, width: int, seed: int) -> Ranker:
     """Empties `parts`, so that the features are not held twice."""
     gains, random = np.concatenate([part.gains for part in parts]), np.random.default_rng(seed)
     steps = min(steps, max(FEWEST_STEPS, MOST_PASSES * len(gains) // LISTS_PER_STEP))
@@ -56,7 +56,7 @@ def train_ranker(parts: list[Lists], steps: int, seed: int) -> Ranker:
         own, end = slice(end - len(features), end), end - len(features)
         inputs[own], blur[own] = squash((features - centre) * scale), BLUR * (features[..., ANCHOR] == 0)
 
-    shapes = ((FEATURE_COUNT, HIDDEN), HIDDEN, HIDDEN)
+    shapes = ((FEATURE_COUNT, width), width, width)
     weights = [
         np.zeros(FEATURE_COUNT, np.float32),
         *(random.uniform(-0.19, 0.19, s).astype(np.float32) for s in shapes),

@@ -37,8 +37,8 @@ class _Scratch(threading.local):
 class Thaw(Scorer):
     Settings = ThawSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "fast": {"epochs": 0},
-        "best": {"rounds": 3, "ranker_steps": 1200, "depth": 3, "companions": 512},
+        "fast": {"epochs": 0, "ranker_steps": 600, "ranker_width": 32},
+        "best": {"rounds": 3, "ranker_steps": 2000, "depth": 3},
     }
 
     def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:

@@ -20,6 +20,7 @@ class ThawSettings(TowerSettings, frozen=True, kw_only=True):
     companions: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 256
     ridge: Positive = 2.0
     text_weight: Positive = 0.5
-    ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 600
+    ranker_steps: Annotated[int, msgspec.Meta(ge=0)] = 1200
+    ranker_width: Annotated[int, msgspec.Meta(ge=32, le=512, multiple_of=32)] = 64
     rounds: Annotated[int, msgspec.Meta(ge=1, le=16)] = 1
     depth: Annotated[int, msgspec.Meta(ge=1, le=16)] = 1

@@ -20,6 +20,7 @@ from thawrec.text.corpus import Texts
 LIKES_PER_STEP = 8192  # at most; a small log is still cut into STEPS_PER_EPOCH
 STEPS_PER_EPOCH = 30
 FEWEST_USERS_PER_STEP = 16
+LAZY_FROM = 50_000  # items. Plain Adam learns a little more, but each of its steps passes over all of them
 KEEP_WORDS, KEEP_FROZEN, KEEP_OWN = 0.5, 0.8, 0.5
 
 
@@ -131,7 +132,7 @@ def train_tower(
         rates = {"words": 1.0, "own": 1.0, "frozen": 0.4 * trust}
         groups = [{"params": [trainer.weights[name]], "lr": settings.learning_rate * rates[name]} for name in rates]
         batches = trainer.batches(likes, steps, settings.epochs if users else 0)
-        optimiser = TableAdam(groups, settings.learning_rate, lazy=True)
+        optimiser = TableAdam(groups, settings.learning_rate, lazy=len(texts) > LAZY_FROM)
         train(batches, trainer.loss, [optimiser], steps * settings.epochs, "Training the text tower")
         arrays = {name: weight.detach().cpu().numpy() for name, weight in trainer.weights.items()}
     del trainer, optimiser

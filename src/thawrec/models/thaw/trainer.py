@@ -91,10 +91,11 @@ class _Fit:
     def rankers(self, lists: dict[int, list[Lists]]) -> Arrays:
         """One for each circle. It uses up `lists`."""
         arrays: Arrays = {}
+        steps, width = self.settings.ranker_steps, self.settings.ranker_width
         for circle in range(self.circles.max() + 1):
             parts = lists.pop(circle, [])
             enough = sum(len(part.gains) for part in parts) >= FEWEST_LISTS
-            ranker = train_ranker(parts, self.settings.ranker_steps, self.options.seed) if enough else Ranker.fixed()
+            ranker = train_ranker(parts, steps, width, self.options.seed) if enough else Ranker.fixed()
             arrays |= prefixed(f"ranker.{circle}", ranker._asdict())
         return arrays
 
@@ -111,9 +112,8 @@ class _Fit:
         vectors, word_share = None, self.items.corpus.word_share
         if tower:  # it has learnt from the words too, so they need less of their own share
             vectors, word_share = (tower.embed(self.items.corpus.at_fit), tower.vectors), (word_share + SHARES[0]) / 2
-        return describe_anchors(
-            likes.latest(MOST_HISTORY), self.items, vectors, word_share, self.settings.companions, self.options
-        )
+        companions = self.settings.companions * min(len(self.circles), 2)  # other domains need room too
+        return describe_anchors(likes.latest(MOST_HISTORY), self.items, vectors, word_share, companions, self.options)
 
     def graph(self, described: Arrays, linked: Array, found: Array | None) -> tuple[Arrays, Array]:
         """The scorer's arrays but for tower and ranker, with edges for the `linked` items; and those without likes."""
