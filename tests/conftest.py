@@ -4,7 +4,6 @@ import tempfile
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 # Set before thawrec is imported and inherited by the commands that tests start: never the developer's own cache.
 _cache = tempfile.TemporaryDirectory(prefix="thawrec-tests-")
@@ -23,6 +22,8 @@ def _remove_cache():
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright
+
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")

@@ -1,11 +1,15 @@
 """Training on a GPU gives lists as good as on a CPU. Skipped where PyTorch finds no GPU."""
 
+import numpy as np
 import polars as pl
 import pytest
 import torch
 
 import thawrec
 from thawrec import generated, papers
+from thawrec.arrays import unit
+from thawrec.neighbours.codes import codes_of
+from thawrec.neighbours.index import Index
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -53,3 +57,10 @@ def test_tmh_trains_on_and_is_saved(tmp_path):
     papers.continue_training(rec)
     rec.save(tmp_path)
     assert thawrec.load(tmp_path).recommend("u1").scores == rec.recommend("u1").scores != before
+
+
+def test_neighbours_are_those_of_the_cpu():
+    codes = codes_of(unit(np.random.default_rng(0).normal(size=(20_000, 64))))
+    index = Index(codes, {"members": np.arange(0, len(codes), 2, dtype=np.int32)})
+    on_cpu, on_gpu = (index.on(device).nearest(codes[:200], 50) for device in ("cpu", "cuda"))
+    assert np.mean([np.isin(*pair).mean() for pair in zip(on_cpu, on_gpu, strict=True)]) > 0.99

@@ -17,6 +17,7 @@ from thawrec.parallel import blocks, thread_count
 from thawrec.progress import track
 
 EXACT_UP_TO = {"auto": 32_000, "approximate": 0, "exact": np.inf}  # items in one index
+FEWEST_FOR_GPU = 8000  # a CPU is done with fewer before PyTorch has started
 LINKS, BUILD_WIDTH, SEARCH_WIDTH = 12, 48, 64  # HNSW's M, efConstruction and efSearch
 
 
@@ -37,7 +38,7 @@ class Index:
         """For each of the coded `queries`, up to `k` members that point its way, in no order and padded with -1."""
         if not (len(queries) and len(self.members)):
             return np.full((len(queries), k), -1, np.int32)
-        if has_gpu(self.device):
+        if len(self.members) >= FEWEST_FOR_GPU and has_gpu(self.device):
             products, places = self._by_gpu(queries, k)
         elif self.approximate:
             products, places = self._by_graph(queries, k)
@@ -67,10 +68,7 @@ class Index:
         members, best = self._on_gpu, []
         for part in blocks(len(queries), max(1, 2**26 // len(members))):
             best.append((members.new_tensor(queries[part]) @ members.T).topk(min(k, len(members)), sorted=False))
-        products, places = (
-            np.concatenate([half.cpu().numpy() for half in halves]) for halves in zip(*best, strict=True)
-        )
-        return products, places
+        return np.vstack([own.values.cpu() for own in best]), np.vstack([own.indices.cpu() for own in best])
 
 
 @kernel

@@ -22,7 +22,7 @@ from thawrec.models.thaw.request import (
     links_of,
     profile_of,
     vectors_of,
-)  # fmt: skip
+)
 
 FEATURES = (
     *NUMBERS,

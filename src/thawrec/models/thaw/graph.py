@@ -31,12 +31,8 @@ class Graph:
     """
 
     def __init__(self, anchors: Anchors, fitted: Arrays, added: Arrays) -> None:
-        self.anchors, self.numbers, self.ends, self.offsets = (
-            anchors,
-            fitted["numbers"],
-            fitted["ends"],
-            fitted["offsets"],
-        )
+        self.anchors = anchors
+        self.numbers, self.ends, self.offsets = fitted["numbers"], fitted["ends"], fitted["offsets"]
         self.vectors = Rows(anchors.side.vectors, under("vectors", added))
         frozen = anchors.side.frozen
         self.frozen = Rows(frozen if anchors.recipe.has_tower else frozen[:, :0].copy(), under("frozen", added))
@@ -118,9 +114,8 @@ class Graph:
         first, count = len(self.anchors.log_likes), len(self.vectors)
         starts = np.maximum(np.where(late < first, count, late) - WINDOW, first)
         stops = np.where(late < first, count, np.minimum(late + WINDOW * rewritten, count))
-        met = np.unique(np.concatenate([late, found[found >= 0], np.arange(starts.min(), stops.max())])).astype(
-            np.int32
-        )
+        nearby = np.arange(starts.min(), stops.max(), dtype=np.int32)
+        met = np.unique(np.concatenate([late, found[found >= 0], nearby]))
         others = np.where(found < 0, -1, met.searchsorted(found)).astype(np.int32)
         rows, windows = met.searchsorted(late).astype(np.int32), met.searchsorted(np.stack([starts, stops], axis=1))
         firsts, slopes = self.overlay.bounds[met, 0], self.summaries[met][:, SLOPE].copy()

@@ -44,9 +44,7 @@ class Thaw(Scorer):
     def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:
         super().__init__(items, settings, fitted, added)
         self.rankers = [Ranker(**under(f"ranker.{circle}", fitted)) for circle in range(fitted["circles"].max() + 1)]
-        self.tower = (
-            Tower(tower, tower["words"].shape[1] // settings.width) if (tower := under("tower", fitted)) else None
-        )
+        self.tower = Tower(tower, settings.rounds) if (tower := under("tower", fitted)) else None
         anchors = Anchors.of(under("anchors", fitted), items, settings)
         self.graph = Graph(anchors, under("graph", fitted), under("graph", added))
         self._weights, self._scratch = list(map(tuple, self.rankers)), _Scratch()

@@ -103,10 +103,9 @@ class _Fit:
         from thawrec.models.thaw.tower_training import train_tower
 
         corpus, settings = self.items.corpus, msgspec.structs.replace(self.settings, epochs=epochs)
+        options = msgspec.structs.replace(self.options, seed=seed)
         # An encoder that can't read the catalogue would only let the tower learn items by heart.
-        return train_tower(
-            likes, corpus.at_fit, settings, msgspec.structs.replace(self.options, seed=seed), start, corpus.trust
-        )
+        return train_tower(likes, corpus.at_fit, settings, options, start, corpus.trust)
 
     def anchors(self, likes: Events, tower: Tower | None) -> Arrays:
         vectors, word_share = None, self.items.corpus.word_share
