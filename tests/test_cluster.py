@@ -22,7 +22,7 @@ OFFLINE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this makes loopback the nodes' address
     "RAY_AUTH_MODE": "disabled",
 }
-QUICK_DEATHS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200, "task_retry_delay_ms": 0}
+QUICK_DEATHS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200, "task_retry_delay_ms": 300}
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,9 @@ def test_parts_come_in_order_from_both_nodes_although_a_worker_dies(address, tmp
         if part == 20 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(1)
+        if part == 40 and not (tmp_path / "failed").exists():
+            (tmp_path / "failed").touch()
+            raise ConnectionError
         time.sleep(0.05)
         return ray.get_runtime_context().get_node_id(), numbers.flags.writeable, numbers[part::60] * 2
 
