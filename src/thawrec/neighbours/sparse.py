@@ -25,9 +25,6 @@ class Sparse(NamedTuple):
     def empty(cls, rows: int) -> "Sparse":
         return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
 
-    def rows(self, part: slice) -> "Sparse":
-        return self._replace(starts=self.starts[part.start : part.stop + 1])
-
     def take(self, rows: Array) -> "Sparse":
         lengths = self.starts[rows + 1] - self.starts[rows]
         entries = spans(self.starts[rows], lengths)

@@ -22,7 +22,7 @@ VECTORS_AT_ONCE = 4096
 
 class Sketches:
     def __init__(self, corpus: Corpus) -> None:
-        base, postings = corpus.frozen.base, corpus.at_fit.words.T.tocsr()
+        base, postings = corpus.frozen.base, corpus.postings
         self._planes = np.random.default_rng(0).standard_normal((base.shape[1], 64 * PARTS), np.float32)
         self._bits, self._postings = self._sketched(base), (postings.indptr, postings.indices, postings.data)
 

@@ -169,7 +169,8 @@ class Corpus:
         return Texts(self.words(items), self.frozen[items])
 
     @cached_property
-    def _postings(self) -> sp.csr_array:
+    def postings(self) -> sp.csr_array:
+        """The fitted items of each word."""
         return self.at_fit.words.T.tocsr()
 
     @cached_property
@@ -183,7 +184,7 @@ class Corpus:
     def word_products(self, words: sp.csr_array) -> Array:
         """The dot product of each row of `words` with every item's words."""
         products = np.zeros((words.shape[0], len(self)), np.float32)
-        products[:, : len(self.frozen.base)] = (words @ self._postings).toarray()
+        products[:, : len(self.frozen.base)] = (words @ self.postings).toarray()
         if len(self._late_items):
             products[:, self._late_items] = (words @ self._late_postings).toarray()
         return products
