@@ -31,11 +31,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def step(function: Callable[..., Any]) -> Any:
     """A part of kernels. Python can't call it compiled, which makes compiling it much quicker."""
-    return extending.register_jitable(**_OPTIONS)(function)
+    # Unless it is inlined, every kernel calls whichever copy its process loaded first, and copies round differently.
+    return extending.register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def loop(function: Callable[..., Any]) -> Any:
-    """A step that neither makes nor returns arrays, even in a tuple. It is inlined, and counts no references."""
+    """A step that neither makes nor returns arrays, even in a tuple. It counts no references."""
     return extending.register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
