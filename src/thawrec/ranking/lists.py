@@ -84,7 +84,7 @@ def scored(scorer: Scorer, queries: Queries, units: Array) -> Array:
 
 
 def _shortlist(scorer: Scorer, batch: Batch, view: View, n: int) -> Array:
-    if view.size <= n or view.size <= min(len(scorer.items) // FEW_SHARE, MOST_FEW):
+    if view.size <= n or (view.size <= MOST_FEW and view.size * FEW_SHARE <= len(scorer.items)):
         return unbarred(view.units, batch.starts, batch.barred)
     eligible = packed(Eligible, (view.mask, view.size, batch.starts, batch.barred))
     units = np.ascontiguousarray(scorer.candidates(batch.queries, eligible, n), _INT)

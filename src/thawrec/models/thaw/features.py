@@ -70,8 +70,9 @@ def ask(net: Net, live: Live, items: Array, table: Array) -> Asked:
 
 
 @loop
-def _find_hits(ends: Array, runs: Array, table: Array, hits: Array, stops: Array) -> None:
+def _find_hits(links: Links, runs: Array, table: Array, hits: Array, stops: Array) -> None:
     """The edges that may lead to an asked item, and where those of each run stop."""
+    (numbers, ends), fetched = links, np.uint64(0)
     last, bits, size = np.uint64(ends.shape[1] - 1), np.uint32(len(table) - 1), np.uint64(0)
     for age in range(len(stops)):
         for ahead in range(age + 2 if age else 0, min(age + 3, len(stops))):
@@ -80,18 +81,20 @@ def _find_hits(ends: Array, runs: Array, table: Array, hits: Array, stops: Array
             hits[size] = edge
             size += np.uint64(table[np.uint32(ends[edge, last]) & bits] != 0)  # a branch would be mispredicted
         stops[age] = size
+        while fetched < size:  # their numbers arrive while the next runs are read
+            prefetch(numbers, hits[fetched])
+            fetched += np.uint64(1)
 
 
 @loop
 def _add_hits(
     links: Links, kind: int, hits: Array, stops: Array, shares: Array, asked: Asked, apart: int, out: Array
 ) -> None:
-    (numbers, ends), (_, table, chains), hit, final = links, asked, np.uint64(0), stops[-1] - np.uint64(1)
+    (numbers, ends), (_, table, chains), hit = links, asked, np.uint64(0)
     last, bits, column = np.uint64(ends.shape[1] - 1), np.uint32(len(table) - 1), np.uint64(1 + kind)
     for age in range(len(stops)):
         weight, both = shares[age, 0], halves(shares[age, 0], shares[age, 1])
         while hit < stops[age]:
-            prefetch(numbers, hits[min(hit + np.uint64(24), final)])
             edge, hit = hits[hit], hit + np.uint64(1)
             item, roots = ends[edge, last], load(numbers, edge, 0) * np.float32(1 / ONE)
             values, following = roots * magnitude(roots) * both, np.uint32(table[np.uint32(item) & bits])
@@ -122,7 +125,7 @@ def add_edges(net: Net, history: History, asked: Asked, sign: float, apart: int,
     for kind, links in enumerate(links_of(net)):
         if room[kind]:
             hits = np.empty(room[kind] + 1, np.uint64)
-            _find_hits(links.ends, history.runs[kind], asked.table, hits, stops)
+            _find_hits(links, history.runs[kind], asked.table, hits, stops)
             _add_hits(links, kind, hits, stops, shares, asked, apart, out)
 
 

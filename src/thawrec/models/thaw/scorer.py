@@ -73,7 +73,7 @@ class Thaw(Scorer):
         n *= self.settings.depth
         given = (self._net, self._live(), *queries[:3], eligible[:], self.items.activity.order, n, sums)
         chosen, profiles = shortlist(*given, _NONE_NEAR)
-        if len(profiles) and self.graph.approximate and eligible.size * INDEX_SHARE >= len(eligible.mask):
+        if profiles is not None and self.graph.approximate and eligible.size * INDEX_SHARE >= len(eligible.mask):
             return shortlist(*given, self.graph.near(profiles, n))[0]
         return chosen
 

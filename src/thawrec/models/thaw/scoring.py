@@ -14,7 +14,7 @@ from thawrec.models.thaw.request import Live, Net, add_likeness, history_of, pro
 def score(
     net_fields: tuple, live_fields: tuple, weights: tuple, starts: Array, liked: Array, strengths: Array, items: Array,
     kept: bool,
-) -> tuple[Array, Array]:  # fmt: skip
+) -> tuple[Array, Array | None]:  # fmt: skip
     """The scores of each query's `items`, and if they are to be `kept`, their features."""
     net, live, ranker, table = Net(*net_fields), Live(*live_fields), Ranker(*weights), empty_table(items.shape[1])
     scores = np.empty(items.shape, np.float32)
@@ -28,7 +28,7 @@ def score(
         forward(ranker, out, scores[query])
         for item in items[query]:
             table[item & len(table) - 1] = 0
-    return scores, features
+    return scores, features if kept else None
 
 
 @kernel

@@ -147,8 +147,8 @@ def _fill(net: Net, history: History, spare: Array, keep: int, chosen: Array) ->
 def shortlist(
     net_fields: tuple, live_fields: tuple, starts: Array, items: Array, weights: Array, eligible: tuple,
     order: Array, n: int, sums: Array, near: Array,
-) -> tuple[Array, Array]:  # fmt: skip
-    """Each query's items, and the profile of each query whose edges reached too few.
+) -> tuple[Array, Array | None]:  # fmt: skip
+    """Each query's items, and the profile of each query whose edges reached too few, if there are any.
 
     `near` may offer further items for each of those. `sums` is scratch space: zeros, one per item.
     """
@@ -193,4 +193,4 @@ def shortlist(
                 chosen[row, found + column] = spare[column]
         _mark(sums, barred, 0)
         _mark(sums, chosen[row, :found], 0)
-    return chosen, profiles[:short]
+    return chosen, profiles[:short] if short else None
