@@ -28,8 +28,7 @@ from thawrec.evaluation.metrics import Places, top_k
 from thawrec.models import named_scorer
 from thawrec.models.activity import Activity
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.users import as_queries
-from thawrec.models.scorer import Items, Scorer
+from thawrec.models.scorer import Items, Queries, Scorer
 from thawrec.models.tmh.documents import top_words
 from thawrec.text.corpus import Corpus
 from thawrec.text.encoders import named_encoder
@@ -56,7 +55,7 @@ class Trial:
         checked = events[random.permutation(held)[:VALIDATION_LIKES]]
         self.users = checked.user
         self.ranked = np.column_stack([checked.item, random.choice(self.candidates, (len(checked), 99))]).astype("i")
-        self.histories = as_queries(self.dataset.events, len(whole.users))
+        self.histories = Queries.of(self.dataset.events, len(whole.users))
         corpus = Corpus.build(whole.items, named_encoder("minilm"))
         self.items = Items(whole.item_domain, corpus, Activity.of(self.dataset))
         self.likes = self.dataset.likes[self.in_target[self.dataset.likes.item]]

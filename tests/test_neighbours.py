@@ -15,7 +15,8 @@ from thawrec.arrays import unit
 from thawrec.config import FitOptions
 from thawrec.generated import write_task
 from thawrec.neighbours.codes import codes_of, cosines, gram
-from thawrec.neighbours.index import build_indexes, open_indexes
+from thawrec.neighbours.hnsw import BUILD_WIDTH, LINKS
+from thawrec.neighbours.index import SEARCH_WIDTH, build_indexes, open_indexes
 from thawrec.neighbours.sparse import Sparse, nearest_sparse
 from thawrec.neighbours.top import top
 
@@ -65,6 +66,36 @@ def test_an_index_finds_the_nearest_of_its_group(kind, least):
         assert hits >= least * wanted
         assert set(index.nearest(codes[1:2], 20)[0]) == set(found[0])
         assert (index.nearest(codes[:1], 20) == -1).all()
+
+
+def test_a_walk_finds_what_faiss_does_in_the_same_graph():
+    import faiss
+
+    random = np.random.default_rng(0)
+    codes = codes_of(unit(random.normal(size=(6000, 24)) @ random.normal(size=(24, 64))))
+    oracle = faiss.IndexHNSWSQ(64, faiss.ScalarQuantizer.QT_8bit_direct_signed, LINKS, faiss.METRIC_INNER_PRODUCT)
+    oracle.hnsw.efConstruction, oracle.hnsw.efSearch = BUILD_WIDTH, SEARCH_WIDTH
+    oracle.add(codes[:5900].astype(np.float32))
+    assert list(faiss.vector_to_array(oracle.hnsw.cum_nneighbor_per_level)[:4]) == [0, 2 * LINKS, 3 * LINKS, 4 * LINKS]
+    groups = np.where(np.arange(6000) < 5900, 0, -1)
+    (index,) = open_indexes(codes, build_indexes(codes, groups, 1, FitOptions(index="approximate", threads=1)))
+    expected = oracle.search(codes[5900:].astype(np.float32), 30)[1]
+    assert np.mean(list(map(np.isin, expected, index.nearest(codes[5900:], 30)))) > 0.98
+
+
+@pytest.mark.parametrize("kind", ["exact", "approximate"])
+@pytest.mark.parametrize("share", [1, 0.3, 0.05, 0.004, 0])
+def test_a_filtered_search_finds_the_nearest_that_are_allowed(kind, share):
+    random = np.random.default_rng(0)
+    codes = codes_of(unit(random.normal(size=(15_000, 10))))
+    (index,) = open_indexes(codes, build_indexes(codes, np.zeros(15_000, int), 1, FitOptions(index=kind, threads=1)))
+    allowed, hits = random.random(len(codes)) < share, []
+    for row in range(20):
+        found = index.around(codes[row : row + 1], 50, allowed)
+        assert allowed[found[found >= 0]].all()
+        products = codes.astype(int) @ codes[row] * allowed
+        hits += [item in found for item in np.argsort(-products)[:10] if products[item] > 0]
+    assert sum(hits) >= 0.98 * len(hits)
 
 
 def test_the_sparse_search_keeps_to_the_allowed_columns():

@@ -62,6 +62,10 @@ class Rows:
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def slots_used(self) -> int:
+        return len(self.base) + self._used
+
     def __getitem__(self, items: Array) -> Array:
         slots = self.slots[items]
         late = slots >= len(self.base)

@@ -55,19 +55,15 @@ def _query(state: State, user: Any, history: Any, domain: str | None) -> Queries
     return batch.queries
 
 
-def _keys(state: State, rows: Array) -> pl.DataFrame:
-    catalogue = state.catalogue
-    domains = pl.Series(catalogue.domains).gather(catalogue.domain[rows])
-    return pl.DataFrame({"domain": domains, "item": catalogue.ids.series.gather(rows)})
-
-
 def item_vectors(model: Recommender) -> pl.DataFrame:
     """`domain`, `item` and `vector` for each item that isn't hidden or removed. Vectors have length 1."""
     state = model.state
     with state.gate:
         scorer, order = _scorer(state, Ter, "Exporting vectors"), state.catalogue.order
         rows = order[state.shown[order]]
-        return _keys(state, rows).with_columns(pl.Series("vector", scorer.item_vectors(state.catalogue.unit[rows])))
+        return state.catalogue.keys(rows).with_columns(
+            pl.Series("vector", scorer.item_vectors(state.catalogue.unit[rows]))
+        )
 
 
 def user_vectors(model: Recommender, users: Any = None, domain: str | None = None) -> pl.DataFrame:
@@ -117,7 +113,7 @@ def attention(
         scorer, catalogue = _scorer(state, Tmh, "Attention"), state.catalogue
         row = catalogue.require(item, domain or state.recipe.options.target)
         found = scorer.attention(_query(state, user, history, catalogue.key(row)[0]), catalogue.unit[row])
-        sources = _keys(state, catalogue.lead[found.sources]).with_columns(weight=found.source_weights)
+        sources = catalogue.keys(catalogue.lead[found.sources]).with_columns(weight=found.source_weights)
     words = pl.DataFrame({"word": pl.Series(found.words, dtype=pl.String), "weight": found.word_weights})
     words = words.group_by("word", maintain_order=True).sum()
     return Attention(*(table.sort("weight", descending=True, maintain_order=True) for table in (words, sources)))

@@ -28,9 +28,8 @@ from thawrec.state.columns import keys_of
 from thawrec.state.state import State
 from thawrec.store.generation import FORMAT
 from thawrec.store.keeper import KEEP, Keeper
+from thawrec.tabulate import as_title
 from thawrec.text.encoders import Encoder
-
-LONGEST_TITLE = 100
 
 
 class Recommender(Questions):
@@ -116,7 +115,7 @@ class Recommender(Questions):
             rows = [state.catalogue.find(reference, domain) for reference in references]
             if lacking := [item for item, row in zip(items, rows, strict=True) if row < 0]:
                 raise InputError(f"Unknown item {', '.join(map(repr, lacking[:5]))}. Nothing was changed.")
-            keys = pl.DataFrame([state.catalogue.key(row) for row in rows], NO_ITEMS.schema, orient="row")
+            keys = state.catalogue.keys(np.array(rows, np.int32))
         self._keeper.write(Change(kind, keys), key)
 
     def forget_user(self, user: Any, domain: str | None = None, *, key: str | None = None) -> int:
@@ -181,8 +180,7 @@ class Recommender(Questions):
         for row in table.iter_rows(named=True):
             names: Any = in_domain(state.recipe.data.text, row["domain"])
             first = next((row.get(name) for name in listed(names)), None)
-            title = " ".join((first if first and isinstance(first, str) else row[TEXT] or "").split())
-            titles.append(title if len(title) <= LONGEST_TITLE else f"{title[: LONGEST_TITLE - 1]}…")
+            titles.append(as_title(first if first and isinstance(first, str) else row[TEXT] or ""))
         return titles
 
     def history(self, user: Any, domain: str | None = None) -> pl.DataFrame:
@@ -192,9 +190,7 @@ class Recommender(Questions):
             catalogue, histories = state.catalogue, state.histories
             (number,) = histories.find([stored_user(state, user, domain)])
             records = histories.base.pool[:0] if number < 0 else histories.of_user(number)
-            keys = pl.DataFrame(
-                [catalogue.key(row) for row in catalogue.lead[records["item"]]], NO_ITEMS.schema, orient="row"
-            )
+            keys = catalogue.keys(catalogue.lead[records["item"]])
             times = pl.Series(records["time"].copy()).cast(
                 pl.Datetime("ns", "UTC") if state.recipe.calendar else pl.Int64
             )

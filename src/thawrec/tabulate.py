@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
+LONGEST_TITLE = 100
 # Control characters, and those that reverse the direction of what follows, would act on a terminal.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -29,6 +30,11 @@ def as_text(table: "pl.DataFrame") -> str:
         gaps = [" " * (width - cell_len(cell)) for cell in cells]
         columns.append(map(str.__add__, *((gaps, cells) if column.dtype.is_numeric() else (cells, gaps))))
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def as_title(text: str) -> str:
+    title = " ".join(text.split())
+    return title if len(title) <= LONGEST_TITLE else f"{title[: LONGEST_TITLE - 1]}…"
 
 
 def counted(count: int, noun: str) -> str:

@@ -138,3 +138,14 @@ def test_with_an_index_a_text_is_compared_with_few_items(monkeypatch):
             hits += np.isin(exact, rec.similar(item, by="text", **options).items).tolist()
             assert max(compared) < size / 8
         assert np.mean(hits) >= 0.95
+
+
+def test_with_an_index_a_rewritten_item_is_found_by_its_new_text_and_never_for_itself():
+    log, items = pl.DataFrame({"user": ["u", "v"], "item": ["i0", "i1"]}), with_vectors(range(ITEMS))
+    rec = shop.fit(log, items, vector_column="vector", index="approximate")
+    rec.add_items(items[7].with_columns(item=pl.lit("i9")))
+    rec.add_items(items[20].with_columns(title=pl.col("title") + " w1"))
+    assert rec.similar("i7", by="text").items[0] == "i9"
+    assert "i20" not in rec.similar("i20", by="text", k=50).items
+    first = rec.similar("i7", by="text", k=40).items
+    assert len(set(rec.similar("i7", by="text", exclude=first, k=40).items) - set(first)) == 40

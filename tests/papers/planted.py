@@ -12,8 +12,7 @@ from thawrec.data.options import DataOptions
 from thawrec.data.reading import read_tables
 from thawrec.models import named_scorer
 from thawrec.models.activity import Activity
-from thawrec.models.papers.users import as_queries
-from thawrec.models.scorer import Items
+from thawrec.models.scorer import Items, Queries
 from thawrec.text.corpus import Corpus
 
 TOPICS = 6
@@ -83,4 +82,4 @@ def fitted(data, model, target=None, encoder=None, review_column=None, **setting
     items = Items(dataset.item_domain, Corpus.build(dataset.items, encoder), Activity.of(dataset))
     scorer = named_scorer(model)
     model = scorer.fit(dataset, items, scorer.Settings.pick(settings), FitOptions(threads=1, target=target))
-    return Fitted(model, dataset, as_queries(dataset.events, len(dataset.users)))
+    return Fitted(model, dataset, Queries.of(dataset.events, len(dataset.users)))

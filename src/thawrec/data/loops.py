@@ -4,7 +4,7 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.data.tables import FOREVER
-from thawrec.jit import kernel
+from thawrec.jit import kernel, loop
 
 
 @kernel
@@ -25,7 +25,7 @@ def number(hashes: Array, codes: Array, firsts: Array) -> int:
     return count
 
 
-@kernel
+@loop
 def _slot(keys: Array, numbers: Array, key: np.uint64) -> np.int64:
     slot = np.int64(key >> np.uint64(20)) & (len(keys) - 1)
     while numbers[slot] >= 0 and keys[slot] != key:

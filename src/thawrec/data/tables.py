@@ -12,6 +12,7 @@ FOREVER = 2**63 - 1
 LASTING = FOREVER - 1  # seen for good, but not disliked: a dislike is a weight of 0 that is seen FOREVER
 NEVER = -(2**63)
 SECOND = 10**9
+DAY = 86_400 * SECOND
 
 EVENT_SCHEMA = pl.Schema(
     {

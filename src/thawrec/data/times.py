@@ -12,10 +12,9 @@ import polars as pl
 from thawrec.data.numbers import MISSING, unread
 from thawrec.data.options import DataOptions, DateOrder, TimeUnit, in_domain
 from thawrec.data.table import Table, as_text, blank, lone
-from thawrec.data.tables import FOREVER, SECOND
+from thawrec.data.tables import DAY, FOREVER, SECOND
 from thawrec.errors import InputError
 
-DAY = 86400 * SECOND
 _UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _EARLIEST_EPOCH = 10**8  # 1973, in seconds; smaller numbers are positions
 _SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # spreadsheets count days from 1900; these are 1982 to 2064

@@ -1,6 +1,5 @@
 """A few users' histories beside their lists, for the report."""
 
-import textwrap
 from typing import Any
 
 import msgspec
@@ -14,9 +13,8 @@ from thawrec.data.tables import TEXT
 from thawrec.evaluation.requests import Requests
 from thawrec.evaluation.result import Entry, Example
 from thawrec.evaluation.runs import EXAMPLE_LENGTH, Run
-from thawrec.evaluation.splits import ITEM
-
-TITLE_LENGTH = 80
+from thawrec.state.columns import KEY
+from thawrec.tabulate import as_title
 
 
 def choose_examples(requests: Requests, count: int, seed: int) -> list[int]:
@@ -34,10 +32,10 @@ def examples(requests: Requests, runs: dict[str, Run]) -> list[Example]:
 
     def titled(items: pl.DataFrame) -> list[tuple[str, str, str]]:
         """With the first text column, which is usually the title."""
-        found = stack(part.items.join(items, on=ITEM, how="semi") for part in (split.train, split.later))
-        titles = with_text(found, msgspec.structs.replace(options, text=heads)).select(*ITEM, TEXT)
-        rows = items.join(titles, on=ITEM, how="left", maintain_order="left").select("item", "domain", TEXT)
-        return [(item, domain, _shortened(text or "")) for item, domain, text in rows.iter_rows()]
+        found = stack(part.items.join(items, on=KEY, how="semi") for part in (split.train, split.later))
+        titles = with_text(found, msgspec.structs.replace(options, text=heads)).select(*KEY, TEXT)
+        rows = items.join(titles, on=KEY, how="left", maintain_order="left").select("item", "domain", TEXT)
+        return [(item, domain, as_title(text or "")) for item, domain, text in rows.iter_rows()]
 
     def entries(numbers: list[int], hits: set[int]) -> list[Entry]:
         rows = titled(requests.items.gather(numbers).to_frame().with_columns(domain=pl.lit(split.target)))
@@ -55,7 +53,3 @@ def examples(requests: Requests, runs: dict[str, Run]) -> list[Example]:
         held_out = entries(wanted[:EXAMPLE_LENGTH], set())
         found.append(Example(requests.users[request], len(likes), history, len(wanted), held_out, lists))
     return found
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= TITLE_LENGTH else textwrap.wrap(text[: 2 * TITLE_LENGTH], TITLE_LENGTH - 1)[0] + "…"

@@ -11,8 +11,8 @@ from thawrec.arrays import Array
 from thawrec.data.tables import FOREVER, NEVER, PUBLISHED, TEXT, VECTOR, Tables
 from thawrec.errors import InputError, unknown
 from thawrec.evaluation.holdouts import HOLDOUTS, PAIR, TIME, Holdout, Log, usual_split
+from thawrec.state.columns import KEY
 
-ITEM = ["domain", "item"]
 OWN_FILE = "test file"
 
 
@@ -122,17 +122,17 @@ def _part_items(log: Log, holdout: Holdout, replayed: bool) -> tuple[pl.DataFram
     The fit gets only items that a training event names, so neither its vocabulary nor its catalogue can tell which
     of the others will be liked.
     """
-    events = pl.concat([log.tables.events.select(*ITEM, "time"), holdout.test.select(*ITEM, "time")])
+    events = pl.concat([log.tables.events.select(*KEY, "time"), holdout.test.select(*KEY, "time")])
     items = (
-        log.tables.items.join(events.group_by(ITEM).agg(_first=TIME.min()), on=ITEM, how="full", coalesce=True)
+        log.tables.items.join(events.group_by(KEY).agg(_first=TIME.min()), on=KEY, how="full", coalesce=True)
         .with_columns(pl.col(TEXT).fill_null(""))
-        .sort(ITEM)
+        .sort(KEY)
     )
     dated = PUBLISHED in items.columns
     published, first = pl.col(PUBLISHED) if dated else pl.lit(None, pl.Int64), pl.col("_first")
     items = items.with_columns(_born=pl.min_horizontal(published, first), _opens=pl.lit(NEVER, pl.Int64))
-    trained = holdout.train.select(ITEM).unique()
-    fitted, added = (items.join(trained, on=ITEM, how=how, maintain_order="left") for how in ("semi", "anti"))
+    trained = holdout.train.select(KEY).unique()
+    fitted, added = (items.join(trained, on=KEY, how=how, maintain_order="left") for how in ("semi", "anti"))
     if dated and holdout.cut is not None:  # a date after the cut is news from the future
         past = pl.when(published < holdout.cut).then(published)
         fitted = fitted.with_columns(past)

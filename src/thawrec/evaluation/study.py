@@ -112,7 +112,7 @@ class Study:
         started = time.perf_counter()
         model = fit_tables(split.train, **options | {"target": split.target, "clock": "log"})  # "now" is in the past
         run.fit_seconds = time.perf_counter() - started
-        run.variant = getattr(model.scorer, "variant", "")
+        run.variant = model.scorer.variant
         run.settings = plain_options(options) | model.scorer.settings.to_dict()
         measure(model, split, run, self.whole)
         return run

@@ -9,7 +9,7 @@ import numpy as np
 
 from thawrec.arrays import Array, Arrays, offsets, spans
 from thawrec.config import FitOptions, Options
-from thawrec.data.dataset import Dataset
+from thawrec.data.dataset import Dataset, Events, strength
 from thawrec.errors import InputError
 from thawrec.models.activity import Activity
 from thawrec.text.corpus import Corpus
@@ -35,6 +35,12 @@ class Queries(NamedTuple):
     weights: Array
     times: Array
     users: Array  # int32, one per query
+
+    @classmethod
+    def of(cls, events: Events, users: int) -> "Queries":
+        """The history of each of `users`."""
+        numbers = np.arange(users, dtype=np.int32)
+        return cls(events.starts(users), events.item, strength(events.weight), events.time, numbers)
 
     @property
     def size(self) -> int:
@@ -67,6 +73,7 @@ class Items:
     domain: Array  # int32, one per item; may be longer than the number of items
     corpus: Corpus
     activity: Activity
+    threads: int | None = None  # that work on later items may use; None for all
 
     def __len__(self) -> int:
         return len(self.activity)

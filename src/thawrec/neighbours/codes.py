@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from thawrec.arrays import Array
-from thawrec.jit import address, intrinsic, loop, step
+from thawrec.jit import address, intrinsic, loop, prefetch, step
 from thawrec.parallel import blocks
 
 STEPS = 127
@@ -21,6 +21,27 @@ def codes_of(vectors: Array) -> Array:
     for part in blocks(len(vectors), 4096):
         codes[part, : vectors.shape[1]] = np.rint(vectors[part] * STEPS)
     return codes
+
+
+@loop
+def encode(vector: Array, code: Array) -> np.float32:
+    """Write any vector to the first row of `code`, scaled to use every step. Returns what undoes the scaling."""
+    largest = np.int32(1)
+    for column in range(len(vector)):
+        largest = max(largest, np.float32(abs(vector[column])).view(np.int32))  # as integers, this vectorises
+    size = np.int32(largest).view(np.float32) + np.float32(1e-12)
+    for column in range(len(vector)):
+        code[0, column] = np.int32(np.rint(vector[column] * (np.float32(STEPS) / size)))
+    return size
+
+
+@loop
+def dot(left: Array, right: Array) -> np.float32:
+    """Of two float32 vectors. numba's np.dot calls BLAS, which is slower for short ones."""
+    total = np.float32(0)
+    for place in range(len(left)):
+        total += left[place] * right[place]
+    return total
 
 
 def _pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
@@ -91,6 +112,15 @@ def cosines(left: Array, row: int, right: Array, columns: Array) -> Array:
     for column in range(0, len(columns), 4):
         _tile(left, (np.int32(row),), right, _four(columns, column), out, 0, column)
     return out[0, : len(columns)]
+
+
+@step
+def fetched_cosines(left: Array, row: int, right: Array, columns: Array) -> Array:
+    """Asks for all the rows first, since in a large catalogue they are far apart."""
+    for column in columns:
+        for byte in range(0, right.shape[1], 64):
+            prefetch(right, column, byte)
+    return cosines(left, row, right, columns)
 
 
 @step

@@ -1,15 +1,21 @@
 """Finding fitted items by their text, without reading them all."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, prefixed, under
 from thawrec.config import FitOptions
-from thawrec.neighbours.codes import codes_of
+from thawrec.jit import kernel
+from thawrec.neighbours.codes import CHUNK, codes_of, encode, fetched_cosines
 from thawrec.neighbours.index import build_indexes, open_indexes
-from thawrec.neighbours.sparse import Sparse, nearest_sparse
+from thawrec.neighbours.sparse import Sparse, mixed_rows
+from thawrec.neighbours.top import taken, top
 
 MOST_POSTINGS = 512  # a common word finds only the items in which it weighs most
+MOST_WORDS = 16  # of a long text, the weightiest
+Wanted = tuple[Array, Array, Array]  # a vector, distinct words, and a weight for each word of the vocabulary
 
 
 class Finder:
@@ -17,7 +23,7 @@ class Finder:
 
     def __init__(self, arrays: Arrays) -> None:
         self.codes, self.postings = arrays["codes"], Sparse(**under("postings", arrays))
-        self._any = np.ones(len(self.codes), bool)
+        self._postings = tuple(self.postings)  # numba unpacks a plain tuple quicker
         *self.by_domain, self.unliked = open_indexes(self.codes, under("index", arrays))
         self.approximate = any(index.approximate for index in (*self.by_domain, self.unliked))
 
@@ -28,9 +34,39 @@ class Finder:
         postings = Sparse.of(words.T.tocsr()).strongest(MOST_POSTINGS)
         return {"codes": codes} | prefixed("index", indexes) | prefixed("postings", postings._asdict())
 
-    def near(self, frozen: Array, words: Array, weights: Array, n: int) -> Array:
-        """About `n` items from each index and `n` by words, with repeats and -1 among them."""
-        query = Sparse(np.array([0, len(words)]), words.astype(np.int32), weights.astype(np.float32))
-        code = codes_of(frozen[None] / max(np.abs(frozen).max(initial=0), 1e-12))
-        by_words = nearest_sparse(query, self.postings, self._any, n)[0]
-        return np.concatenate([*by_words, *(index.nearest(code, n)[0] for index in (*self.by_domain, self.unliked))])
+    def near(self, text: Wanted, allowed: Array, domains: Iterable[int], k: int) -> tuple[Array, Array]:
+        """Up to `k` of the `allowed` items, which lie in `domains`, most like a text; and their rough likeness."""
+        vector, words, by_word = text
+        code, scale = _coded(vector)
+        indexes = [*(self.by_domain[domain] for domain in domains), self.unliked]
+        met = np.concatenate([index.around(code, k, allowed) for index in indexes])
+        return _blended(met, code, scale, self.codes, words, by_word, self._postings, allowed, k)
+
+
+@kernel
+def _coded(vector: Array) -> tuple[Array, np.float32]:
+    """A batch of one code, and what to multiply its cosines by."""
+    code = np.zeros((1, -(-len(vector) // CHUNK) * CHUNK), np.int8)
+    return code, encode(vector, code)
+
+
+@kernel
+def _blended(
+    met: Array, code: Array, scale: float, codes: Array, words: Array, by_word: Array, postings: tuple, allowed: Array,
+    k: int,
+) -> tuple[Array, Array]:  # fmt: skip
+    """The best by words and vector together, of those `met` by their vectors and those that share most words."""
+    size = 0
+    for item in met:
+        met[size], size = item, size + (item >= 0)
+    words = taken(words, top(taken(by_word, words), MOST_WORDS, 0.0))
+    items, alike = mixed_rows(postings, words, taken(by_word, words), met[:size])
+    for place in range(size, len(items)):
+        alike[place] *= allowed[items[place]]
+    kept = size
+    for place in top(alike[size:], 2 * k, 0.0):  # they are in order, so none is overwritten before its turn
+        items[kept], alike[kept], kept = items[size + place], alike[size + place], kept + 1
+    for place, cosine in enumerate(fetched_cosines(code, 0, codes, items[:kept])):
+        alike[place] += np.float32(scale) * cosine
+    best = top(alike[:kept], k, 0.0)
+    return taken(items, best), taken(alike, best)

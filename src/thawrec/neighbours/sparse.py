@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, offsets, spans
-from thawrec.jit import kernel, prefetch, step
+from thawrec.jit import kernel, loop, prefetch, step
 from thawrec.neighbours.top import top
 
 
@@ -64,6 +64,39 @@ def nearest_sparse(queries: Sparse, postings: Sparse, allowed: Array, k: int) ->
         for rank, best in enumerate(top(values[:size], k, 0.0)):
             found[row, rank], products[row, rank] = touched[best], values[best]
     return found, products
+
+
+@loop
+def _slot(places: Array, found: Array, column: int) -> int:
+    slot = column * 2654435761 >> 16 & len(places) - 1
+    while places[slot] and found[places[slot] - 1] != column:
+        slot = slot + 1 & len(places) - 1
+    return slot
+
+
+@step
+def mixed_rows(matrix: tuple, rows: Array, weights: Array, first: Array) -> tuple[Array, Array]:
+    """The columns and values of a weighted sum of a few rows of a Sparse. The distinct columns `first` come first.
+
+    It adds up in a hash table, since clearing a number for every column would be most of one request's time.
+    """
+    (starts, columns, values), entries, room, size = matrix, len(first), 1, len(first)
+    for row in rows:
+        prefetch(columns, starts[row])
+        prefetch(values, starts[row])
+        entries += starts[row + 1] - starts[row]
+    while room <= 2 * entries:
+        room *= 2
+    places, found, sums = np.zeros(room, np.int32), np.empty(entries, np.int32), np.zeros(entries, np.float32)
+    for place, column in enumerate(first):
+        found[place], places[_slot(places, found, column)] = column, place + 1
+    for term, row in enumerate(rows):
+        for entry in range(starts[row], starts[row + 1]):
+            slot = _slot(places, found, columns[entry])
+            if not places[slot]:
+                found[size], places[slot], size = columns[entry], size + 1, size + 1
+            sums[places[slot] - 1] += weights[term] * values[entry]
+    return found[:size], sums[:size]
 
 
 @step

@@ -24,7 +24,7 @@ def _cut(keys: Array, k: int) -> np.int32:
 
 
 @loop
-def _key(value: np.float32) -> np.int32:
+def sort_key(value: np.float32) -> np.int32:
     """An integer that sorts as the float does."""
     bits = np.float32(value).view(np.int32)
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
@@ -33,23 +33,23 @@ def _key(value: np.float32) -> np.int32:
 @step
 def top(values: Array, k: int, floor: float) -> Array:
     """The positions, in order, of the `k` largest float32 values above `floor`. Of equal ones, the first win."""
-    bar, groups = _key(np.float32(floor)), 4 * k + 64
+    bar, groups = sort_key(np.float32(floor)), 4 * k + 64
     if k > 0 and len(values) > 4 * groups:  # at least k values reach the k-th largest of the groups' largest
         largest = np.full(groups, bar, np.int32)
         for start in range(0, len(values) - groups + 1, groups):
             part = values[start : start + groups]
             for place in range(groups):
-                largest[place] = max(largest[place], _key(part[place]))
+                largest[place] = max(largest[place], sort_key(part[place]))
         bar = np.int32(max(bar, _cut(largest, k) - 1))
     places, size = np.empty(len(values) + 1, np.int32), np.uint64(0)
     for place in range(len(values) if k > 0 else 0):
         places[size] = place
-        size += np.uint64(_key(values[place]) > bar)
+        size += np.uint64(sort_key(values[place]) > bar)
     if size <= k:
         return places[:size]
     keys = np.empty(np.int64(size), np.int32)
     for place in range(len(keys)):
-        keys[place] = _key(values[np.uint32(places[place])])
+        keys[place] = sort_key(values[np.uint32(places[place])])
     cut, tied, found = _cut(keys, k), k, np.uint64(0)
     for place in range(len(keys)):
         tied -= keys[place] > cut
@@ -58,3 +58,12 @@ def top(values: Array, k: int, floor: float) -> Array:
         found += np.uint64((keys[place] > cut) | ((keys[place] == cut) & (tied > 0)))
         tied -= keys[place] == cut
     return places[:found]
+
+
+@step
+def taken(values: Array, places: Array) -> Array:
+    """`values[places]`, which numba is slow to compile."""
+    found = np.empty(len(places), values.dtype)
+    for position, place in enumerate(places):
+        found[position] = values[place]
+    return found

@@ -8,6 +8,7 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.jit import kernel, prefetch
+from thawrec.neighbours.finder import Wanted
 from thawrec.text.corpus import Corpus, Texts
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class Profile:
     """
 
     def __init__(self, corpus: Corpus, words: Array, weights: Array, frozen: Array, item: int = -1) -> None:
-        self.corpus, self.words, self.weights, self.frozen, self.item = corpus, words, weights, frozen, item
+        self.corpus, self.words, self.item = corpus, words, item
         self.by_word, self.vector = _scaled(words, weights, len(corpus.vocabulary), frozen, corpus.word_share)
 
     @classmethod
@@ -48,7 +49,11 @@ class Profile:
 
     @property
     def empty(self) -> bool:
-        return not len(self.words) and not self.frozen.any()
+        return not len(self.words) and not self.vector.any()
+
+    @property
+    def wanted(self) -> Wanted:
+        return self.vector, self.words if self.item >= 0 else np.unique(self.words), self.by_word
 
     def likeness(self, units: Array) -> Array:
         """The same to the bit whatever other `units` come along. Negative ones get 0."""

@@ -13,19 +13,20 @@ from thawrec.state.catalogue import Catalogue
 _PLAIN = {str, int, np.str_, np.int32, np.int64}
 
 
-def _by_domain(catalogue: Catalogue, references: list[Any]) -> list[Array] | None:
-    """Each reference's row or -1, once for each domain that it may be in; None if they can't be found in bulk."""
+def _by_domain(catalogue: Catalogue, references: list[Any], domains: list[str]) -> list[Array] | None:
+    """Each reference's row or -1, once for each of `domains`; None if they can't be found in bulk."""
     with suppress(TypeError):  # joining is the quickest test that all are text
         ids = references if "".join(references).isascii() else list(map(as_id, references))
-        return [catalogue.rows_in(domain, ids) for domain in catalogue.domains]
+        return [catalogue.rows_in(domain, ids) for domain in domains]
     kinds = set(map(type, references))
     if kinds <= _PLAIN:
-        return _by_domain(catalogue, list(map(str, references)))
+        return _by_domain(catalogue, list(map(str, references)), domains)
     if kinds == {dict} and all("item" in reference for reference in references):
         if all(reference.get("domain") is None for reference in references):
             ids = [reference["item"] for reference in references]
-            return _by_domain(catalogue, ids) if set(map(type, ids)) <= _PLAIN else None
-        return _by_domain(catalogue, [(reference.get("domain"), reference["item"]) for reference in references])
+            return _by_domain(catalogue, ids, domains) if set(map(type, ids)) <= _PLAIN else None
+        pairs = [(reference.get("domain"), reference["item"]) for reference in references]
+        return _by_domain(catalogue, pairs, domains)
     if kinds <= {tuple, list}:
         with suppress(TypeError, ValueError):
             if (rows := catalogue.rows(references)).min() >= 0:
@@ -33,9 +34,9 @@ def _by_domain(catalogue: Catalogue, references: list[Any]) -> list[Array] | Non
     return None
 
 
-def every_match(catalogue: Catalogue, references: list[Any]) -> Array:
-    """All the rows that `references` can mean."""
-    if (found := _by_domain(catalogue, references)) is None:
+def every_match(catalogue: Catalogue, references: list[Any], domains: list[int]) -> Array:
+    """All the rows of `domains` that `references` can mean, and perhaps some of others."""
+    if not (found := _by_domain(catalogue, references, [catalogue.domains[domain] for domain in domains])):
         return np.array([row for reference in references for row in catalogue.matches(reference)], np.int32)
     rows = found[0] if len(found) == 1 else np.concatenate(found)
     return rows[rows >= 0]
@@ -43,7 +44,7 @@ def every_match(catalogue: Catalogue, references: list[Any]) -> Array:
 
 def resolved(catalogue: Catalogue, references: list[Any], prefer: Any) -> tuple[Array, list[str]]:
     """`catalogue.find` of each reference, and the ids of the unknown ones."""
-    if (found := _by_domain(catalogue, references)) is None:
+    if (found := _by_domain(catalogue, references, catalogue.domains)) is None:
         rows = np.array([catalogue.find(reference, prefer) for reference in references], np.int32)
     elif len(found) == 1:
         rows = found[0]

@@ -18,7 +18,7 @@ from thawrec.state.histories import as_records
 from thawrec.state.state import State
 
 EXACT_UP_TO = 10  # times the shortlist: so few eligible items are all compared exactly
-INDEX_COST = 16  # exact comparisons that take as long as one item from the index
+FEW_BARRED = 8  # more are taken out of the mask
 QUERY_MARGIN = 4  # a short query's best matches stand out less than an item's neighbours do
 YARDSTICK = 32  # items that show how a user's scores are spread
 _BASES = {"text": TEXT, "together": TOGETHER, "both": TEXT_AND_TOGETHER}
@@ -45,37 +45,30 @@ def _are_eligible(units: Array, eligible: Eligible) -> Array:
 
 
 class _ByText(Scorer):
-    """`margin` lengthens the shortlist by sketches."""
+    """`margin` lengthens the shortlist."""
 
-    def __init__(self, state: State, profile: Profile, margin: int = 1) -> None:
-        self.items, self._state, self._profile, self._margin = state.items, state, profile, margin
+    def __init__(self, state: State, profile: Profile, request: Request, margin: int = 1) -> None:
+        self.items, self._profile, self._domains, self._margin = state.items, profile, request.view.domains, margin
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        indexed = self.items.corpus.indexed
-        near = self._by_index(eligible, n) if indexed else self._by_sketch(eligible, self._margin * n)
-        if near is None:  # so few items are eligible that an exact pass is quicker
-            return super().candidates(queries, eligible, n)
-        if len(near) > 2 * n:
-            near = best(near, self._profile.likeness(near), n)
-        return near[None]
+        corpus, wanted = self.items.corpus, self._margin * n
+        if eligible.size > EXACT_UP_TO * wanted:
+            if corpus.indexed:
+                near = self._by_index(eligible, 2 * wanted // 3)
+            else:
+                near = sketches_of(corpus).nearest(self._profile, eligible, wanted)
+            if len(near) >= n // 2:  # an index offers nothing that is unlike the text
+                return (best(near, self._profile.likeness(near), n) if len(near) > 2 * n else near)[None]
+        return super().candidates(queries, eligible, n)
 
-    def _by_sketch(self, eligible: Eligible, n: int) -> Array | None:
-        if eligible.size <= EXACT_UP_TO * n:
-            return None
-        sketches = sketches_of(corpus := self.items.corpus)
-        return sketches.nearest(self._profile, cached(self._state, "late", lambda: sketches.late(corpus)), eligible, n)
-
-    def _by_index(self, eligible: Eligible, n: int) -> Array | None:
-        corpus, profile = self.items.corpus, self._profile
-        wanted = n * len(eligible.mask) // eligible.size
-        while wanted * INDEX_COST < eligible.size:
-            near = np.sort(corpus.near(profile.frozen, profile.words, profile.weights, wanted))
-            near = near[_are_eligible(near, eligible)]
-            # Items that came after the fit are always among them, so they don't show that the index went far enough.
-            if np.count_nonzero(corpus.frozen.slots[near] < len(corpus.frozen.base)) >= n:
-                return near
-            wanted *= 4
-        return None
+    def _by_index(self, eligible: Eligible, k: int) -> Array:
+        mask, barred = eligible.mask, eligible.barred
+        if len(barred) > FEW_BARRED:
+            mask = mask.copy()
+            mask[barred], barred = False, barred[:0]
+        near = self.items.corpus.near(self._profile.wanted, mask, self._domains, k + len(barred))
+        near.sort()
+        return near[_are_eligible(near, eligible)]
 
     def score(self, queries: Queries, items: Array) -> Array:
         return self._profile.likeness(items[0])[None]
@@ -87,8 +80,8 @@ class _ByText(Scorer):
 class _Search(_ByText):
     """Taste scales a match up or down, so what doesn't match the text can't rise."""
 
-    def __init__(self, state: State, profile: Profile, personal: float) -> None:
-        super().__init__(state, profile, QUERY_MARGIN)
+    def __init__(self, state: State, profile: Profile, request: Request, personal: float) -> None:
+        super().__init__(state, profile, request, QUERY_MARGIN)
         self._model, self._personal = state.scorer, np.float32(personal)
         self._yardstick = cached(state, "yardstick", lambda: _yardstick(state))
 
@@ -138,7 +131,7 @@ def similar(state: State, units: Array, by: str, request: Request) -> tuple[Peop
         raise unknown("kind of similarity", by, _BASES)
     by = "text" if by == "both" and not learns_together(state.scorer) else by
     profile = None if by == "together" else Profile.of_items(state.items.corpus, units)
-    scorer = _ByText(state, profile) if profile and by == "text" else _Together(state, units, profile)
+    scorer = _ByText(state, profile, request) if profile and by == "text" else _Together(state, units, profile)
     person = someone(as_records(units, 1, state.items.activity.now, FOREVER))
     return person, ranked(state, scorer, person, person.batch(request.now, request.barred), request, _BASES[by])
 
@@ -150,5 +143,5 @@ def search(state: State, profile: Profile, person: People, personal: float, requ
         return recommended(state, person, request)
     batch = person.batch(request.now, request.barred)
     has_taste = personal and state.scorer.personal and not batch.colds
-    scorer = _Search(state, profile, personal) if has_taste else _ByText(state, profile, QUERY_MARGIN)
+    scorer = _Search(state, profile, request, personal) if has_taste else _ByText(state, profile, request, QUERY_MARGIN)
     return ranked(state, scorer, person, batch, request, TEXT)

@@ -98,17 +98,19 @@ def prepare(state: State, options: ListOptions) -> Request:
 
 def _filtered(state: State, key: Any) -> tuple[Array, View]:
     """Which rows pass, and their view."""
-    rows = _passing(state, *key)
-    return cached(state, key, lambda: (rows, View.of(state.catalogue, rows, state.recipe.live.group is not None)))
+    catalogue, (names, *tests) = state.catalogue, key
+    domains = sorted(set(map(catalogue.domain_number, catalogue.domains if names is None else as_list(names))))
+    rows = _passing(state, domains, *tests)
+    return cached(state, key, lambda: (rows, View.of(catalogue, domains, rows, state.recipe.live.group is not None)))
 
 
 def _by_name(state: State, passing: Array, view: View, allow: Any, exclude: Any) -> tuple[View, Array]:
     catalogue, barred = state.catalogue, NONE_BARRED
     if allow is not None:
-        rows = every_match(catalogue, catalogue.several(allow))
-        view = View.of(catalogue, rows[passing.take(rows)], view.pick is not None)
+        rows = every_match(catalogue, catalogue.several(allow), view.domains)
+        view = View.of(catalogue, view.domains, rows[passing.take(rows)], view.pick is not None)
     if exclude is not None:
-        barred = catalogue.unit.take(every_match(catalogue, catalogue.several(exclude)))[None]
+        barred = catalogue.unit.take(every_match(catalogue, catalogue.several(exclude), view.domains))[None]
     if barred.size * BARRED_SHARE <= len(catalogue):
         return view, barred
     mask = view.mask.copy()
@@ -124,11 +126,10 @@ def _since(state: State, max_age: Any, now: int) -> int:
     return max(-((_duration(max_age) - now) // SECOND) * SECOND, NEVER)
 
 
-def _passing(state: State, domains: Any, new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
+def _passing(state: State, domains: list[int], new_only: bool, since: int, tests: tuple[Condition, ...]) -> Array:
     catalogue, rows = state.catalogue, state.shown.copy()
-    if domains is not None:
-        for other in set(range(len(catalogue.domains))) - set(map(catalogue.domain_number, as_list(domains))):
-            rows &= catalogue.domain != other
+    for other in set(range(len(catalogue.domains))).difference(domains):
+        rows &= catalogue.domain != other
     if new_only:
         rows &= catalogue.fresh[catalogue.unit]
     if since > NEVER:

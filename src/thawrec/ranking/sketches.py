@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thawrec.arrays import Array
+from thawrec.arrays import Array, Rows
 from thawrec.jit import intrinsic, kernel
 from thawrec.models.scorer import Eligible
 from thawrec.neighbours.top import top
@@ -33,20 +33,20 @@ class Sketches:
             bits[:, part] = np.packbits(vectors[part] @ self._planes > 0, axis=1).view(np.uint64).T
         return bits
 
-    def late(self, corpus: Corpus) -> tuple[Array, Array]:
-        """The items that were added or changed since the fit; and the bits by slot, brought up to date."""
-        frozen, bits = corpus.frozen, self._bits
-        slots, fitted = frozen.slots[: len(frozen)], len(frozen.base)
-        if (used := int(slots.max()) + 1) > bits.shape[1]:  # slots are never written twice
+    def _current(self, frozen: Rows) -> Array:
+        """The bits by slot, which is never written twice."""
+        bits, fitted, used = self._bits, len(frozen.base), frozen.slots_used
+        if used > bits.shape[1]:
             self._bits = bits = np.hstack([bits, self._sketched(frozen.tail[bits.shape[1] - fitted : used - fitted])])
-        return np.flatnonzero(slots >= fitted), bits
+        return bits
 
-    def nearest(self, profile: Profile, late: tuple[Array, Array], eligible: Eligible, n: int) -> Array:
+    def nearest(self, profile: Profile, eligible: Eligible, n: int) -> Array:
         """`n` eligible items in rising order, among which are nearly all of the most alike."""
-        (items, bits), corpus = late, profile.corpus
+        corpus = profile.corpus
+        bits = self._current(corpus.frozen)
         own = bits[:, corpus.frozen.slots[profile.item]] if profile.item >= 0 else self._sketched(profile.vector[None])
         rough = _by_bits(bits, own.flatten(), profile.vector)
-        _add_words(rough, profile.words, profile.by_word, *self._postings, items, all_words(corpus))
+        _add_words(rough, profile.words, profile.by_word, *self._postings, corpus.late_items, all_words(corpus))
         return _best(rough, eligible.mask, eligible.barred, n)
 
 

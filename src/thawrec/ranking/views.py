@@ -12,25 +12,28 @@ class View:
     """Made from either `mask` or `units`; the other follows when it is needed, so that a few items cost little.
 
     Where variants are pooled, `pick` has the row as which each unit is listed. Otherwise units are rows.
+    No member is outside `domains`.
     """
 
-    def __init__(self, catalogue: Catalogue, members: Array, pick: Array | None, wider: "View | None" = None) -> None:
-        self._catalogue, self.pick, self._wider = catalogue, pick, wider
+    def __init__(
+        self, catalogue: Catalogue, domains: list[int], members: Array, pick: Array | None, wider: "View | None" = None
+    ) -> None:
+        self._catalogue, self.domains, self.pick, self._wider = catalogue, domains, pick, wider
         if members.dtype == bool:
             self.mask, self.size = members, int(np.count_nonzero(members))
         else:
             self.units, self.size = members, len(members)
 
     @classmethod
-    def of(cls, catalogue: Catalogue, rows: Array, pooled: bool) -> "View":
+    def of(cls, catalogue: Catalogue, domains: list[int], rows: Array, pooled: bool) -> "View":
         """`rows` are a mask, or numbers in any order."""
         if not pooled:
-            return cls(catalogue, rows if rows.dtype == bool else _distinct(rows), None)
+            return cls(catalogue, domains, rows if rows.dtype == bool else _distinct(rows), None)
         variants = np.flatnonzero(rows) if rows.dtype == bool else rows
         variants = variants[np.argsort(-catalogue.place[variants])]  # the last write wins: the first id
         pick = np.empty(len(catalogue.lead) + 1, np.int32)
         pick[catalogue.unit[variants]], pick[-1] = variants, -1
-        return cls(catalogue, _distinct(catalogue.unit[variants]), pick)
+        return cls(catalogue, domains, _distinct(catalogue.unit[variants]), pick)
 
     @cached_property
     def mask(self) -> Array:
@@ -50,7 +53,7 @@ class View:
     @cached_property
     def fresh(self) -> "View":
         """The members that had no events at fit time."""
-        return View(self._catalogue, self.units[self._catalogue.fresh[self.units]], self.pick)
+        return View(self._catalogue, self.domains, self.units[self._catalogue.fresh[self.units]], self.pick)
 
     @cached_property
     def strays(self) -> Array:
@@ -62,7 +65,7 @@ class View:
         return self.units[stray][np.argsort(places[stray])]
 
     def narrowed(self, mask: Array) -> "View":
-        return View(self._catalogue, mask, self.pick, self)
+        return View(self._catalogue, self.domains, mask, self.pick, self)
 
 
 def _distinct(numbers: Array) -> Array:

@@ -82,6 +82,10 @@ class Catalogue:
     def key(self, row: int) -> tuple[str, str]:
         return self.domains[self.domain[row]], self.ids.names[row]
 
+    def keys(self, rows: Array) -> pl.DataFrame:
+        domains = pl.Series(self.domains).gather(self.domain[rows])
+        return pl.DataFrame({"domain": domains, "item": self.ids.series.gather(rows)})
+
     def domain_number(self, domain: Any) -> int:
         if domain not in self.domains:
             raise unknown("domain", domain, self.domains)

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from thawrec.data.tables import FOREVER, NEVER, SECOND, Tables
+from thawrec.data.tables import DAY, FOREVER, NEVER, Tables
 from thawrec.progress import note
 
-DAY = 86_400 * SECOND
 CURRENT_WITHIN = 7 * DAY  # a log that ends this near to its fit belongs to a running system
 
 

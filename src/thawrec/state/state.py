@@ -12,13 +12,13 @@ from thawrec.arrays import Array, grown
 from thawrec.data.dataset import strength
 from thawrec.data.prose import with_text
 from thawrec.data.table import stack
-from thawrec.data.tables import FOREVER, PUBLISHED, TEXT, VECTOR
+from thawrec.data.tables import DAY, FOREVER, PUBLISHED, TEXT, VECTOR
 from thawrec.errors import InputError
 from thawrec.models.baselines import Popular
 from thawrec.models.scorer import Scorer
 from thawrec.state.catalogue import Catalogue
 from thawrec.state.changes import NO_ITEMS, Change, Marks
-from thawrec.state.clock import DAY, happening_at
+from thawrec.state.clock import happening_at
 from thawrec.state.columns import KEY, LISTED, keys_of
 from thawrec.state.gate import Gate
 from thawrec.state.groups import Groups
@@ -60,6 +60,7 @@ class State:
     ) -> None:
         self.recipe, self.scorer, self.marks = recipe, scorer, marks
         self.catalogue, self.histories, self.items = catalogue, histories, scorer.items
+        self.items.threads = recipe.options.threads
         self.popular = Popular(self.items, None, {}, {})
         self.gate, self.revision = Gate(), 0  # the count of changes
         self.cache: dict[Any, Any] = {}  # whatever readers derive from the catalogue; see `_outdate`

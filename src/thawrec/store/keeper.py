@@ -14,11 +14,10 @@ from typing import Any
 
 import polars as pl
 
-from thawrec.data.tables import VECTOR
+from thawrec.data.tables import DAY, VECTOR
 from thawrec.errors import InputError
 from thawrec.progress import note
 from thawrec.state.changes import Change, Marks
-from thawrec.state.clock import DAY
 from thawrec.state.state import State
 from thawrec.store.files import StoreError
 from thawrec.store.generation import Generation

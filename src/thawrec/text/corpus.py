@@ -1,5 +1,6 @@
 """Every item's text as numbers: sparse `words` and dense `frozen` vectors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from thawrec.config import FitOptions
 from thawrec.data.dataset import Events
 from thawrec.data.tables import TEXT, VECTOR
 from thawrec.errors import InputError
-from thawrec.neighbours.finder import Finder
+from thawrec.neighbours.finder import Finder, Wanted
 from thawrec.parallel import blocks
 from thawrec.progress import note
 from thawrec.text.blend import SHARES, word_share
@@ -108,10 +109,20 @@ class Corpus:
         """Whether the catalogue is too large to read every item's text for one request."""
         return self.finder.approximate
 
-    def near(self, frozen: Array, words: Array, weights: Array, n: int) -> Array:
-        """Distinct items that hold nearly all of the `n` most like a text, and all that came or changed since."""
-        found = np.unique(np.concatenate([self.finder.near(frozen, words, weights, n), self._late_items]))
-        return found[found >= 0].astype(np.int32)
+    def near(self, text: Wanted, allowed: Array, domains: Iterable[int], k: int) -> Array:
+        """The items of `Finder.near`, and the late ones that are as near; each once."""
+        found, alike = self.finder.near(text, allowed, domains, k)
+        if not len(late := self.late_items):
+            return found
+        current = self.frozen.slots.take(found) < len(self.frozen.base)
+        found, alike = found[current], alike[current]
+        places, late_alike = self._late_finder.near(text, allowed.take(late), (), k)
+        return np.concatenate([found, late.take(places[late_alike >= (alike.min() if len(found) == k else 0)])])
+
+    @cached_property
+    def _late_finder(self) -> Finder:
+        texts, nowhere = self[self.late_items], np.zeros(len(self.late_items), np.int32)
+        return Finder(Finder.build(texts.words, texts.frozen, nowhere, nowhere > 0, FitOptions(index="exact")))
 
     def __len__(self) -> int:
         return len(self.frozen)
@@ -151,9 +162,10 @@ class Corpus:
         self.late_words.resize(len(self))
         self.late_words.clear(items)
         self.late_words.append(np.repeat(items, np.diff(texts.words.indptr)), _records(texts.words))
-        if "_late_items" in self.__dict__:
-            self._late_items = np.union1d(self._late_items, items)
-        self.__dict__.pop("_late_postings", None)
+        if "late_items" in self.__dict__:
+            self.late_items = np.union1d(self.late_items, items).astype(np.int32)
+        for name in ("_late_postings", "_late_finder"):
+            self.__dict__.pop(name, None)
 
     def words(self, items: Array) -> sp.csr_array:
         late = self.frozen.slots[items] >= len(self.frozen.base)
@@ -174,19 +186,20 @@ class Corpus:
         return self.at_fit.words.T.tocsr()
 
     @cached_property
-    def _late_items(self) -> Array:
-        return np.flatnonzero(self.frozen.slots[: len(self)] >= len(self.frozen.base))
+    def late_items(self) -> Array:
+        """Those that came or changed since the fit."""
+        return np.flatnonzero(self.frozen.slots[: len(self)] >= len(self.frozen.base)).astype(np.int32)
 
     @cached_property
     def _late_postings(self) -> sp.csr_array:
-        return self.words(self._late_items).T.tocsr()
+        return self.words(self.late_items).T.tocsr()
 
     def word_products(self, words: sp.csr_array) -> Array:
         """The dot product of each row of `words` with every item's words."""
         products = np.zeros((words.shape[0], len(self)), np.float32)
         products[:, : len(self.frozen.base)] = (words @ self.postings).toarray()
-        if len(self._late_items):
-            products[:, self._late_items] = (words @ self._late_postings).toarray()
+        if len(self.late_items):
+            products[:, self.late_items] = (words @ self._late_postings).toarray()
         return products
 
     def added(self) -> Arrays:

@@ -51,6 +51,11 @@ class Vocabulary:
         self.arrays, self.idf = arrays, arrays["idf"]
 
     @classmethod
+    def of(cls, words: list[str], idf: Array) -> "Vocabulary":
+        spelled = bytearray("\n".join(words).encode())
+        return cls({"idf": idf.astype(np.float32), "words": np.frombuffer(spelled, np.uint8)})
+
+    @classmethod
     def learn(cls, texts: pl.Series) -> "Vocabulary":
         return cls._learn(texts)[0]
 
@@ -74,8 +79,7 @@ class Vocabulary:
         numbers = np.full(len(counts), -1, np.int32)
         numbers[kept["index"].to_numpy()] = np.arange(len(kept))
         idf = 1 + np.log((1 + len(texts)) / (1 + kept["count"].to_numpy()))
-        spelled = bytearray("\n".join(kept["word"].to_list()).encode())
-        vocabulary = cls({"idf": idf.astype(np.float32), "words": np.frombuffer(spelled, np.uint8)})
+        vocabulary = cls.of(kept["word"].to_list(), idf)
         return vocabulary, (_known(numbers[words], lengths) for words, lengths in parts)
 
     def __len__(self) -> int:

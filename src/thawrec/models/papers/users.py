@@ -6,16 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, unit
-from thawrec.data.dataset import Events, strength
 from thawrec.models.scorer import Queries
 
 Lookup = Callable[[Array], Array]  # from items to their vectors
-
-
-def as_queries(events: Events, users: int) -> Queries:
-    """The history of each of `users`."""
-    numbers = np.arange(users, dtype=np.int32)
-    return Queries(events.starts(users), events.item, strength(events.weight), events.time, numbers)
 
 
 def profiles(queries: Queries, vectors: Lookup, centre: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset
 from thawrec.data.tables import TEXT
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.users import Users, as_queries
+from thawrec.models.papers.users import Users
 from thawrec.models.scorer import Items, Queries, Scorer
 from thawrec.models.ter.paragraphs import Paragraphs
 from thawrec.models.ter.settings import TerSettings
@@ -56,7 +56,7 @@ class Ter(Scorer):
         weights["words"][~taught] = 0  # still at their random start, they would only add noise
         vectors = item_vectors(weights, words, h2)
         weights["words"] = weights["words"][: len(vocabulary)]
-        shared, personal = Users.learn(users, as_queries(dataset.likes, len(users)), vectors)
+        shared, personal = Users.learn(users, Queries.of(dataset.likes, len(users)), vectors)
         fitted |= {"vectors": vectors} | prefixed("weights", weights) | prefixed("users", shared)
         # Folding in every user ranks better than their trained vectors do, so only the paper's settings keep those.
         return cls(items, settings, fitted, prefixed("users", personal if settings.published else {}))

@@ -84,7 +84,7 @@ class Graph:
         frozen = self.frozen[rows] if self.anchors.recipe.has_tower else vectors
         return Side(items.domain[rows], words, frozen, vectors, vectors, Sparse.empty(len(rows)), rows)
 
-    def link(self, late: Array, vectors: Array, items: Items, threads: int | None) -> None:
+    def link(self, late: Array, vectors: Array, items: Items) -> None:
         """Give edges to the `late` items, which are in order, in place of any they had."""
         rewritten = late < len(self.vectors)
         if rewritten.any():
@@ -98,7 +98,7 @@ class Graph:
             return rows, self._fitted_peers(block, self._fitted_loose), *self.anchors.connect(block)
 
         work = parts(late, len(self.vectors))
-        linked = list(map_threads(connect, work, threads, "Linking items"))
+        linked = list(map_threads(connect, work, items.threads, "Linking items"))
         rows, found, edges, directions, counts, summaries = map(np.concatenate, zip(*linked, strict=True))
         self.summaries.put(rows, summaries)
         owners, incoming = np.repeat(rows, counts), directions & INCOMING != 0

@@ -112,16 +112,13 @@ class Holdout:
     def _lessons(self, likes: Events, known: Array, held: Array, offered: Array, most: int) -> Iterator[Lesson]:
         """A lesson per domain: from the `known` likes, find the `held` ones among the `offered` items."""
         dataset, history, offered = self.dataset, likes[known], offered & self._offered
-        starts = history.starts(len(dataset.users))
+        everyone = Queries.of(history, len(dataset.users))
         wanted = likes[held & likes.goal & offered[likes.item]]
-        wanted = wanted[np.diff(starts)[wanted.user] > 0]
+        wanted = wanted[np.diff(everyone.starts)[wanted.user] > 0]
         domain, shape = dataset.item_domain[wanted.item], (len(dataset.users), len(dataset.items))
         pairs = np.unique(domain.astype(np.int64) * shape[0] + wanted.user)
         domains, askers = np.divmod(self._random.permutation(pairs)[:most], shape[0])
         gains = sp.csr_array((strength(wanted.weight), (wanted.user, wanted.item)), shape)
-        everyone = Queries(
-            starts, history.item, strength(history.weight), history.time, np.arange(shape[0], dtype=np.int32)
-        )
         for one in np.unique(domains):
             users, mask = askers[domains == one], offered & (dataset.item_domain == one)
             queries = everyone.take(users)

@@ -10,9 +10,9 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.jit import kernel, loop, prefetch, step
 from thawrec.models.thaw.edges import EDGE, write_edge
-from thawrec.neighbours.codes import cosines, gram
+from thawrec.neighbours.codes import dot, fetched_cosines, gram
 from thawrec.neighbours.sparse import Sparse, sparse_cosines
-from thawrec.neighbours.top import top
+from thawrec.neighbours.top import taken, top
 
 INCOMING, OUTGOING = 1, 2
 FROM_OTHER_DOMAINS = 16
@@ -51,34 +51,26 @@ def text_kernel(words: float, text: float, word_share: float) -> np.float32:
     return np.float32(word_share) * np.float32(words) + np.float32(1 - word_share) * np.float32(text) ** 3
 
 
-@loop
-def _inner(left: Array, right: Array) -> np.float32:
-    total = np.float32(0)
-    for place in range(len(left)):
-        total += left[place] * right[place]
-    return total
-
-
 @step
 def _solve(matrix: Array, ridge: float, target: Array) -> Array:
     """(matrix + ridge I)^-1 target, by conjugate gradients: the ridge makes a few steps enough."""
     size = len(target)
     weights, image, residual, direction = np.zeros(size, np.float32), target.copy(), target.copy(), target.copy()
-    first = left = _inner(residual, residual)
+    first = left = dot(residual, residual)
     for _ in range(size):
         for a in range(size):
             total = np.float32(ridge) * direction[a]
             for b in range(size):
                 total += matrix[a, b] * direction[b]
             image[a] = total
-        curvature = _inner(image, direction)
+        curvature = dot(image, direction)
         if left <= 1e-6 * first or curvature <= 0:  # `together` is cut short, so the matrix can be indefinite
             break
         step = left / curvature
         for a in range(size):
             weights[a] += step * direction[a]
             residual[a] -= step * image[a]
-        before, left = left, _inner(residual, residual)
+        before, left = left, dot(residual, residual)
         for a in range(size):
             direction[a] = residual[a] + left / before * direction[a]
     return weights
@@ -153,15 +145,6 @@ def _gather_pool(block: Side, row: int, found: Array, log_likes: Array, places: 
 
 
 @step
-def _fetched_cosines(left: Array, row: int, right: Array, pool: Array) -> Array:
-    """Asks for all the rows first, since in a large catalogue they are far apart."""
-    for anchor in pool:
-        for byte in range(0, right.shape[1], 64):
-            prefetch(right, anchor, byte)
-    return cosines(left, row, right, pool)
-
-
-@step
 def _mark_links(link: Array, domains: Array, own_domain: int, recipe: Recipe, directions: Array) -> None:
     among = np.empty(len(link), np.float32)
     for domain in range(-1, recipe.domains):  # -1 stands for all the other domains
@@ -170,14 +153,6 @@ def _mark_links(link: Array, domains: Array, own_domain: int, recipe: Recipe, di
             among[place] = link[place] if inside else 0
         for place in top(among, FROM_OTHER_DOMAINS if domain < 0 else recipe.links, 0.0):
             directions[place] |= INCOMING if domain < 0 else OUTGOING
-
-
-@step
-def _take(values: Array, places: Array) -> Array:
-    taken = np.empty(len(places), values.dtype)
-    for position, place in enumerate(places):
-        taken[position] = values[place]
-    return taken
 
 
 @kernel
@@ -196,10 +171,10 @@ def connect(
     for row in range(len(found)):
         pool, together = _gather_pool(block, row, found[row], log_likes, places)
         words = sparse_cosines(block.words, row, anchors.words, pool, word_weights)
-        frozen = by_text = tower = _fetched_cosines(block.frozen, row, anchors.frozen, pool)
+        frozen = by_text = tower = fetched_cosines(block.frozen, row, anchors.frozen, pool)
         if recipe.has_tower:
-            by_text = _fetched_cosines(block.text, row, anchors.text, pool)
-            tower = _fetched_cosines(block.vectors, row, anchors.vectors, pool)
+            by_text = fetched_cosines(block.text, row, anchors.text, pool)
+            tower = fetched_cosines(block.vectors, row, anchors.vectors, pool)
         values, marks = np.zeros((5, len(pool)), np.float32), np.zeros(len(pool), np.uint8)
         text, both, link, text_weights, both_weights = values[0], values[1], values[2], values[3], values[4]
         for place in range(len(pool)):
@@ -207,12 +182,12 @@ def connect(
             both[place] = recipe.text_weight * text[place] + together[place]
             link[place] = 0.5 * tower[place] ** 3 + 0.25 * text[place] + together[place]
             marks[place] = OUTGOING if together[place] > 0 else 0
-        _mark_links(link, _take(anchors.domain, pool), block.domain[row], recipe, marks)
+        _mark_links(link, taken(anchors.domain, pool), block.domain[row], recipe, marks)
 
         near = top(text, recipe.neighbours, 0.0)
-        matrix = _text_matrix(anchors, _take(pool, near), recipe.word_share, word_rows)
+        matrix = _text_matrix(anchors, taken(pool, near), recipe.word_share, word_rows)
         explained = spread = 0.0
-        for position, weight in enumerate(_solve(matrix, recipe.ridge, _take(text, near))):
+        for position, weight in enumerate(_solve(matrix, recipe.ridge, taken(text, near))):
             place = near[position]
             text_weights[place], marks[place] = weight, marks[place] | INCOMING
             summaries[row, LIKED_NEARBY] += weight * log_likes[pool[place]]
@@ -223,9 +198,9 @@ def connect(
         # Without likes, the nearest by `both` are the nearest by text.
         if block.together.starts[row + 1] > block.together.starts[row]:
             near, summaries[row, IS_ANCHOR] = top(both, recipe.neighbours, 0.0), 1
-            matrix = _text_matrix(anchors, _take(pool, near), recipe.word_share, word_rows)
-        _add_together(matrix, recipe.text_weight, anchors.together, _take(pool, near), places)
-        for position, weight in enumerate(_solve(matrix, recipe.ridge, _take(both, near))):
+            matrix = _text_matrix(anchors, taken(pool, near), recipe.word_share, word_rows)
+        _add_together(matrix, recipe.text_weight, anchors.together, taken(pool, near), places)
+        for position, weight in enumerate(_solve(matrix, recipe.ridge, taken(both, near))):
             place = near[position]
             both_weights[place], marks[place] = weight, marks[place] | INCOMING
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.jit import loop, prefetch, step
-from thawrec.neighbours.codes import STEPS, cosines
+from thawrec.neighbours.codes import STEPS, cosines, dot, encode
 
 MOST_HISTORY = 1000  # only a user's latest likes count, so that a crawler costs no more than a keen reader
 RECENCY = (np.arange(MOST_HISTORY, dtype=np.float32) + 1) ** np.float32(-0.7)
@@ -124,14 +124,7 @@ def profile_of(vectors: Table, items: Array, weights: Array) -> tuple[Array, np.
         else:
             for column in range(len(profile)):
                 profile[column] += weight * np.float32(tail[slot - len(base), column])
-    squares, largest = np.float32(1e-12), np.int32(1)
-    for column in range(len(profile)):
-        squares += profile[column] * profile[column]
-        largest = max(largest, np.float32(abs(profile[column])).view(np.int32))  # as integers, this vectorises
-    size = np.int32(largest).view(np.float32) + np.float32(1e-12)
-    for column in range(len(profile)):
-        code[0, column] = np.int32(np.rint(profile[column] * (np.float32(STEPS) / size)))
-    return code, size, np.sqrt(squares)
+    return code, encode(profile, code), np.sqrt(dot(profile, profile) + np.float32(1e-12))
 
 
 @step

@@ -111,7 +111,7 @@ class Thaw(Scorer):
         # An anchor keeps the edges and the vector that its likes taught until the next fit.
         if len(late := self.graph.loose(np.unique(items).astype(np.int32))):
             own = self.items.corpus[late]
-            self.graph.link(late, self.tower.embed(own) if self.tower else own.frozen, self.items, None)
+            self.graph.link(late, self.tower.embed(own) if self.tower else own.frozen, self.items)
             self.__dict__.pop("_net", None)
 
     def added_arrays(self) -> Arrays:

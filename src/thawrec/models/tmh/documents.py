@@ -34,8 +34,7 @@ def top_words(texts: pl.Series, most: int) -> Vocabulary:
     """The words with the largest tf-idf, summed over `texts`."""
     every = Vocabulary.learn(texts)
     best = np.sort(np.argsort(-every.weigh(texts).sum(axis=0), kind="stable")[:most])
-    spelled = bytearray("\n".join(every.words[word] for word in best).encode())
-    return Vocabulary({"idf": every.idf[best], "words": np.frombuffer(spelled, np.uint8)})
+    return Vocabulary.of([every.words[word] for word in best], every.idf[best])
 
 
 def review_words(vocabulary: Vocabulary, reviews: pl.DataFrame, items: int, most: int) -> Sequences:

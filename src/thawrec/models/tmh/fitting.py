@@ -12,7 +12,7 @@ from thawrec.data.dataset import Dataset
 from thawrec.data.tables import REVIEW, TEXT
 from thawrec.errors import InputError
 from thawrec.models.papers.sequences import Sequences
-from thawrec.models.papers.users import Users, as_queries
+from thawrec.models.papers.users import Users
 from thawrec.models.scorer import Items, Queries
 from thawrec.models.tmh.documents import documents, review_words, reviews_of, text_words, top_words, with_reviews
 from thawrec.models.tmh.examples import Examples
@@ -35,7 +35,7 @@ def fit_tmh(dataset: Dataset, items: Items, settings: TmhSettings, options: FitO
     ranked = (domain == target) | (target < 0)
     if not ranked[dataset.likes.item].any():
         raise InputError(f"TMH has nothing to learn from: nobody likes an item of {options.target or 'any domain'}.")
-    histories = as_queries(events, len(dataset.users))
+    histories = Queries.of(events, len(dataset.users))
     usable = ~_validation(histories, ranked, np.random.default_rng(options.seed))
 
     texts = dataset.items[TEXT].zip_with(pl.Series(ranked), pl.Series([""] * len(ranked)))

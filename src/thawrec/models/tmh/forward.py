@@ -8,6 +8,7 @@ from thawrec.arrays import Array, Arrays
 from thawrec.jit import kernel
 from thawrec.models.papers.sequences import Sequences
 from thawrec.models.tmh.documents import AUTHOR, WORD
+from thawrec.neighbours.codes import dot
 from thawrec.parallel import blocks
 
 LENGTH = 0.12**-0.5  # of warm-started vectors: their product is then the text tower's logit
@@ -48,14 +49,6 @@ def item_parts(weights: Arrays, x_i: Array, documents: Sequences) -> tuple[Array
 
 
 @kernel
-def _dot(left: Array, right: Array) -> float:
-    total = np.float32(0)
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total  # type: ignore[return-value]
-
-
-@kernel
 def word_logits(
     x_u: Array, user: int, items: Array, bounds: Array, pool: Array, most: int, keys: Array, gains: Array
 ) -> Array:
@@ -68,7 +61,7 @@ def word_logits(
             if left and pool[slot, AUTHOR] != user:
                 word, left = pool[slot, WORD], left - 1
                 if not factors[word]:
-                    factors[word] = np.exp(min(max(np.float64(_dot(x_u, keys[word])), -500), 500))
+                    factors[word] = np.exp(min(max(np.float64(dot(x_u, keys[word])), -500), 500))
                 attention = factors[word] * pulls[slot, PULL]
                 total, mass = total + attention * gains[word], mass + attention
         if mass:
@@ -90,7 +83,7 @@ def vector_logits(x_u: Array, hidden: Array, sources: Array, weights: Array, par
         if len(sources):
             highest, mass, total = np.float32(-np.inf), zero, zero
             for j in range(len(sources)):
-                scores[j] = _dot(x_i, sources[j])
+                scores[j] = dot(x_i, sources[j])
                 highest = max(highest, scores[j])
             c[:] = 0
             for j in range(len(sources)):
