@@ -120,7 +120,7 @@ def map_cluster(work: Callable[[Any, Any], Any], shared: Any, parts: list[Any]) 
 
 
 def _results(reference: Any, parts: list[Any]) -> Iterator[Any]:
-    # A worker can outlive its node for a moment, and then fails with an error of its own. Any step is safe to repeat.
+    # Every step is safe to repeat.
     task = ray.remote(num_cpus=1, max_retries=RETRIES, retry_exceptions=True)(_run)
     running: deque[Any] = deque()
     sent, size = 0, 1

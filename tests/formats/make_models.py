@@ -14,6 +14,7 @@ from thawrec.store.generation import FORMAT
 
 SETTINGS = {
     "thaw": {"width": 8, "epochs": 2, "neighbours": 4},
+    "indexed": {"model": "thaw", "index": "approximate", "epochs": 0, "neighbours": 4},
     "ter": {"width": 8, "epochs": 2},
     "tmh": {"width": 8, "epochs": 1, "warm_epochs": 1, "target": "books"},
     "content": {},
@@ -41,7 +42,7 @@ def main():
     clicks = {name: files[f"{name}.clicks.csv"].join(items[name], "item", "semi") for name in items}
     new = files["new_books.csv"].with_columns(vector=vector)
     for model, settings in SETTINGS.items():
-        rec = thawrec.fit(clicks, items, model=model, vector_column="vector", threads=1, **settings)
+        rec = thawrec.fit(clicks, items, vector_column="vector", threads=1, **{"model": model} | settings)
         rec.add_items(new[:4], "books")
         rec.forget_user("u2")
         rec.save(folder / model)

@@ -13,7 +13,7 @@ from thawrec.store.generation import FORMAT
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, "indexed"])
 def test_a_saved_model_gives_its_lists(version, model, tmp_path):
     saved = Path(__file__).with_name(f"version-{version}") / model
     found = lists(thawrec.load(shutil.copytree(saved, tmp_path / model)))

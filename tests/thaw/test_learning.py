@@ -5,16 +5,22 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from scipy.special import log_softmax
 from thaw.small_shop import shop_dataset
 
 import thawrec
+from thawrec import parallel
+from thawrec.arrays import unit
 from thawrec.models.activity import Activity
 from thawrec.models.thaw import holdout
 from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 from thawrec.models.thaw.holdout import Holdout
 from thawrec.models.thaw.ranker import forward
 from thawrec.models.thaw.ranker_training import Lists, gradients, train_ranker
+from thawrec.models.thaw.settings import TowerSettings
 from thawrec.models.thaw.tower import Tower
+from thawrec.models.thaw.tower_training import _Trainer, _untrained
+from thawrec.text.corpus import Corpus
 
 GROUPS = 12
 QUICK = {"encoder": "none", "width": 32, "threads": 1, "text": "title"}
@@ -54,6 +60,33 @@ def test_taste_crosses_domains_that_share_no_words(preset):
     logs = {"books": clicks("b", 240, range(240)), "films": clicks("f", 240, range(300))}
     rec = thawrec.fit(logs, preset=preset, encoder="none", width=32, threads=1)
     assert precision(rec, range(240, 300), domain="books") > 0.95
+
+
+def test_a_like_competes_only_within_its_domain():
+    dataset = shop_dataset()
+    texts, domain = Corpus.build(dataset.items, None).at_fit, dataset.item_domain
+    settings, start = TowerSettings(width=8, negatives=40), _untrained(texts, 8, 1, 0)
+    trainer = _Trainer(texts, domain, settings, start, torch.device("cpu"), 0)
+    batch = next(trainer.batches(dataset.likes, 4, 1))
+    vectors = unit(np.random.default_rng(0).normal(size=(len(batch.items), 8)))
+    trainer.vectors = lambda items: torch.tensor(vectors)
+    losses, homes = [], domain[batch.items]
+    assert list(np.bincount(homes[batch.negatives])) == [40, 40]
+    for rows in np.split(np.arange(len(batch.likes)), np.cumsum(batch.lengths)[:-1]):
+        liked = batch.likes[rows]
+        total = batch.weights[rows] @ vectors[liked]
+        for item, weight in zip(liked, batch.weights[rows], strict=True):
+            rivals = [other for other in batch.negatives if homes[other] == homes[item] and other not in liked]
+            logits = np.append(vectors[rivals] @ unit(total), vectors[item] @ unit(total - weight * vectors[item]))
+            losses.append(-log_softmax(logits / settings.temperature)[-1])
+    assert trainer.loss(batch).item() == pytest.approx(np.average(losses, weights=batch.weights), rel=1e-3)
+
+
+def test_adding_items_keeps_to_the_threads_of_the_fit(monkeypatch):
+    rec = thawrec.fit(clicks("b", 120, range(10)), catalogue("b", 120, str), **QUICK)
+    monkeypatch.setattr(parallel, "_pooled", lambda *arguments: pytest.fail("more than one thread"))
+    rec.add_items(catalogue("n", 600, str))
+    assert len(rec.item_table()) == 720
 
 
 def test_fixed_weights_rank_a_log_too_small_to_learn_from():

@@ -21,6 +21,7 @@ LIKES_PER_STEP = 8192  # at most; a small log is still cut into STEPS_PER_EPOCH
 STEPS_PER_EPOCH = 30
 FEWEST_USERS_PER_STEP = 16
 LAZY_FROM = 50_000  # items. Plain Adam learns a little more, but each of its steps passes over all of them
+FEWEST_NEGATIVES = 32  # of one domain
 KEEP_WORDS, KEEP_FROZEN, KEEP_OWN = 0.5, 0.8, 0.5
 
 
@@ -30,6 +31,7 @@ class _Batch(NamedTuple):
     weights: Array
     lengths: Array  # likes per user
     negatives: Array
+    counts: list[int]  # of the negatives in each domain
 
 
 def _untrained(texts: Texts, width: int, trust: float, seed: int) -> Tower:
@@ -42,8 +44,10 @@ def _untrained(texts: Texts, width: int, trust: float, seed: int) -> Tower:
 
 
 class _Trainer:
-    def __init__(self, texts: Texts, settings: TowerSettings, start: Tower, device: torch.device, seed: int) -> None:
-        self.texts, self.settings, self.device = texts, settings, device
+    def __init__(
+        self, texts: Texts, domain: Array, settings: TowerSettings, start: Tower, device: torch.device, seed: int
+    ) -> None:
+        self.texts, self.domain, self.settings, self.device = texts, domain, settings, device
         self.random = np.random.default_rng(seed)
         self.weights = {
             name: torch.tensor(start.arrays[name], dtype=torch.float32, device=device, requires_grad=True)
@@ -61,12 +65,15 @@ class _Trainer:
     def batches(self, likes: Events, steps_per_epoch: int, epochs: int) -> Iterator[_Batch]:
         _, starts, lengths = np.unique(likes.user, return_index=True, return_counts=True)
         liked, weights = np.unique(likes.item), strength(likes.weight)
+        pools = [liked[self.domain[liked] == one] for one in range(self.domain.max() + 1)]
+        each = max(self.settings.negatives * 2 // max(len(pools), 2), min(self.settings.negatives, FEWEST_NEGATIVES))
+        counts = [min(each, len(pool)) for pool in pools]
         for _ in range(epochs):
             for users in np.array_split(self.random.permutation(len(starts)), steps_per_epoch):
                 rows = spans(starts[users], lengths[users])
-                negatives = self.random.choice(liked, min(self.settings.negatives, len(liked)), replace=False)
-                items, places = np.unique(np.concatenate([likes.item[rows], negatives]), return_inverse=True)
-                yield _Batch(items, places[: len(rows)], weights[rows], lengths[users], places[len(rows) :])
+                negatives = [self.random.choice(*one, replace=False) for one in zip(pools, counts, strict=True)]
+                items, places = np.unique(np.concatenate([likes.item[rows], *negatives]), return_inverse=True)
+                yield _Batch(items, places[: len(rows)], weights[rows], lengths[users], places[len(rows) :], counts)
 
     def vectors(self, items: Array) -> torch.Tensor:
         words = self.texts.words[items]
@@ -103,7 +110,11 @@ class _Trainer:
         column[batch.negatives] = np.arange(len(batch.negatives))
         own = np.zeros((len(batch.lengths), len(batch.negatives) + 1), bool)
         own[owners, column[batch.likes]] = True
-        negative = logits.masked_fill(self.tensor(own[:, :-1]), -1e4).logsumexp(1).index_select(0, users)
+        # A like competes within its domain, as in a list. Telling domains apart is easy, and teaches nothing.
+        by_domain = logits.masked_fill(self.tensor(own[:, :-1]), -1e4).split(batch.counts, dim=1)
+        cells = owners * len(batch.counts) + self.domain[batch.items[batch.likes]]
+        rivals = torch.stack([part.logsumexp(1) for part in by_domain], 1)
+        negative = rivals.flatten().index_select(0, self.tensor(cells))
         return (functional.softplus(negative - positive) * weights).sum() / weights.sum()
 
 
@@ -114,8 +125,12 @@ def train_tower(
     options: FitOptions,
     start: Tower | None = None,
     trust: float = 1.0,
+    domain: Array | None = None,
 ) -> Tower:
-    """Train for `settings.epochs`, from scratch or on from `start`. `trust` scales the encoder's part."""
+    """Train for `settings.epochs`, from scratch or on from `start`.
+
+    `trust` scales the encoder's part. Without each item's `domain`, all count as one.
+    """
     likes = likes.latest(MOST_HISTORY)
     likes = likes[np.bincount(likes.user)[likes.user] > 1]  # a lone like has nothing to be predicted from
     users = len(np.unique(likes.user))
@@ -124,6 +139,7 @@ def train_tower(
     with torch_device(options) as device:
         trainer = _Trainer(
             texts,
+            np.zeros(len(texts), np.int32) if domain is None else domain,
             settings,
             start or _untrained(texts, settings.width, trust, options.seed),
             device,

@@ -105,7 +105,7 @@ class _Fit:
         corpus, settings = self.items.corpus, msgspec.structs.replace(self.settings, epochs=epochs)
         options = msgspec.structs.replace(self.options, seed=seed)
         # An encoder that can't read the catalogue would only let the tower learn items by heart.
-        return train_tower(likes, corpus.at_fit, settings, options, start, corpus.trust)
+        return train_tower(likes, corpus.at_fit, settings, options, start, corpus.trust, self.items.domain)
 
     def anchors(self, likes: Events, tower: Tower | None) -> Arrays:
         vectors, word_share = None, self.items.corpus.word_share
