@@ -38,7 +38,14 @@ class Thaw(Scorer):
     Settings = ThawSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": {"epochs": 0, "ranker_steps": 600, "ranker_width": 32},
-        "best": {"rounds": 5, "epochs": 16, "ranker_steps": 3000, "ranker_width": 128, "depth": 3},
+        "best": {
+            "rounds": 5,
+            "epochs": 16,
+            "ranker_steps": 3000,
+            "ranker_width": 128,
+            "depth": 6,
+            "popular_negatives": 0.25,
+        },
     }
 
     def __init__(self, items: Items, settings: ThawSettings, fitted: Arrays, added: Arrays) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from thawrec.config import Count, Options, Positive
+from thawrec.config import Count, Options, Positive, Share
 
 
 class TowerSettings(Options, frozen=True, kw_only=True):
@@ -13,6 +13,7 @@ class TowerSettings(Options, frozen=True, kw_only=True):
     learning_rate: Positive = 5e-3
     temperature: Positive = 0.12
     negatives: Count = 512
+    popular_negatives: Share = 0
 
 
 class ThawSettings(TowerSettings, frozen=True, kw_only=True):

@@ -67,13 +67,20 @@ class _Trainer:
         liked, weights = np.unique(likes.item), strength(likes.weight)
         pools = [liked[self.domain[liked] == one] for one in range(self.domain.max() + 1)]
         each = max(self.settings.negatives * 2 // max(len(pools), 2), min(self.settings.negatives, FEWEST_NEGATIVES))
-        counts = [min(each, len(pool)) for pool in pools]
+        by_domain = [likes.item[self.domain[likes.item] == one] for one in range(len(pools))]
         for _ in range(epochs):
             for users in np.array_split(self.random.permutation(len(starts)), steps_per_epoch):
                 rows = spans(starts[users], lengths[users])
-                negatives = [self.random.choice(*one, replace=False) for one in zip(pools, counts, strict=True)]
+                negatives = [self.negatives(*one, each) for one in zip(pools, by_domain, strict=True)]
+                counts = list(map(len, negatives))
                 items, places = np.unique(np.concatenate([likes.item[rows], *negatives]), return_inverse=True)
                 yield _Batch(items, places[: len(rows)], weights[rows], lengths[users], places[len(rows) :], counts)
+
+    def negatives(self, items: Array, likes: Array, most: int) -> Array:
+        """Distinct `items`, drawn evenly but for some that are drawn from `likes`, so as often as they are liked."""
+        count = min(most, len(items))
+        drawn, popular = self.random.choice(items, count, replace=False), int(count * self.settings.popular_negatives)
+        return np.union1d(drawn[popular:], self.random.choice(likes, popular)) if popular else drawn
 
     def vectors(self, items: Array) -> torch.Tensor:
         words = self.texts.words[items]

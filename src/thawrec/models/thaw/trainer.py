@@ -102,7 +102,10 @@ class _Fit:
     def tower(self, likes: Events, epochs: int, start: Tower | None, seed: int) -> Tower:
         from thawrec.models.thaw.tower_training import train_tower
 
-        corpus, settings = self.items.corpus, msgspec.structs.replace(self.settings, epochs=epochs)
+        # Popular negatives push popular items apart, and those are most of what leads from one domain to another.
+        popular = self.settings.popular_negatives * (self.circles.max() + 1 == len(self.circles))
+        settings = msgspec.structs.replace(self.settings, epochs=epochs, popular_negatives=float(popular))
+        corpus = self.items.corpus
         options = msgspec.structs.replace(self.options, seed=seed)
         # An encoder that can't read the catalogue would only let the tower learn items by heart.
         return train_tower(likes, corpus.at_fit, settings, options, start, corpus.trust, self.items.domain)
