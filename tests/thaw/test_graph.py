@@ -5,7 +5,7 @@ import pytest
 from thaw.small_shop import everyone, fit, new_texts, put, shop_dataset, unseen
 
 from thawrec.data.tables import TEXT
-from thawrec.models.scorer import Queries, Scorer
+from thawrec.models.scorer import Queries
 from thawrec.models.thaw import assembly, graph
 from thawrec.models.thaw.edges import BOTH_WEIGHT, NUMBERS, TEXT_WEIGHT, ends
 from thawrec.models.thaw.features import FEATURES
@@ -97,19 +97,20 @@ def test_features_are_sums_over_the_edges_that_leave_the_history(scorer):
         )
 
 
-def test_a_reason_is_about_what_the_score_loses_without_the_event(scorer, dataset):
-    ours, exact = [], []
-    for query in everyone(dataset).take(np.arange(60)).each():
-        if len(query.items) > 10:
-            queries = Queries(np.array([0, len(query.items)]), *query[:3], np.array([-1], np.int32))
-            items = scorer.candidates(queries, unseen(queries, np.ones(len(scorer.items), bool)), 4)[0]
-            found = scorer.reasons(query, items)
-            assert (found[1] == scorer.reasons(query, items[1:2])[0]).all()
-            for row, lost in zip(found, Scorer.reasons(scorer, query, items), strict=True):
-                ours.append(lost[row.argmax()])
-                exact.append(lost.max())
-    assert len(ours) > 40
-    assert sum(ours) > 0.9 * sum(exact)
+def test_a_reason_is_what_the_score_loses_without_the_event(scorer, dataset):
+    random, count = np.random.default_rng(0), len(scorer.items)
+    for query in everyone(dataset).take(np.arange(40)).each():
+        liked = np.append(query.items, count - 1).astype(np.int32)  # the last is a late item
+        weights = random.choice(np.float32([0, 1, 1, 2]), len(liked))
+        weights[[0, -1]] = 1
+        queries = Queries(np.array([0, len(liked)]), liked, weights, np.arange(len(liked)), np.int32([-1]))
+        items = scorer.candidates(queries, unseen(queries, np.ones(count, bool)), 6)
+        found = scorer.reasons(next(queries.each()), items[0])
+        assert (found[1] == scorer.reasons(next(queries.each()), items[0, 1:2])[0]).all()
+        for event in range(len(liked)):
+            without = queries._replace(weights=weights * (np.arange(len(liked)) != event))
+            lost = scorer.score(queries, items) - scorer.score(without, items)
+            assert found[:, event] == pytest.approx(lost[0], abs=0.01)
 
 
 @pytest.mark.parametrize("share", [1, 0.3, 0.02])

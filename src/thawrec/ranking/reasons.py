@@ -15,7 +15,7 @@ from thawrec.text.corpus import Corpus
 MOST_WORDS = 5
 FAINT = 0.15  # of the most telling word: below it are mostly words that every text has
 IN_A_COLUMN, WORDS_IN_A_COLUMN = 2, 3
-SHARES_AT_ONCE = 2**20  # items times events
+SHARES_AT_ONCE = 2**18  # items times events
 # The model weighs these like any word, but they tell a reader nothing.
 _FILLER = (
     r"\d{1,3}|[a-z]|about|after|all|also|an|and|are|as|at|be|been|but|by|can|for|from|had|has|have|he|her|his|how|if|in|"

@@ -109,17 +109,14 @@ def _add_hits(
 
 
 @step
-def add_edges(net: Net, history: History, asked: Asked, sign: float, apart: int, out: Array) -> None:
-    """Add the numbers of the edges from the history to the asked items, or with a `sign` of -1 take them out.
-
-    Each event's go `apart` rows further down in `out`.
-    """
+def add_edges(net: Net, history: History, asked: Asked, apart: int, out: Array) -> None:
+    """Add the numbers of the edges from the history to the asked items, each event's `apart` rows further down."""
     count, squares = len(history.items), np.float32(1e-12)
     shares, stops, room = np.empty((count, 2), np.float32), np.empty(count, np.uint64), np.zeros(2, np.int64)
     for weight in history.weights:
         squares += weight * weight
     for age, weight in enumerate(history.weights):
-        shares[age, 0], shares[age, 1] = sign * weight / np.sqrt(squares), sign * weight * RECENCY[age] * net.ordered
+        shares[age, 0], shares[age, 1] = weight / np.sqrt(squares), weight * RECENCY[age] * net.ordered
         for kind in range(2):
             room[kind] += np.int64(history.runs[kind, age, 1] - history.runs[kind, age, 0])
     for kind, links in enumerate(links_of(net)):
@@ -152,28 +149,22 @@ def _describe_items(net: Net, live: Live, history: History, items: Array, out: A
 
 
 @step
-def profile_terms(net: Net, history: History, feature: int) -> tuple[Table, Array]:
-    """The vectors of one of the PROFILES, and each event's weight in it. No weights if the model doesn't use it."""
+def profile_vectors(net: Net, feature: int) -> tuple[Table, bool]:
+    """The vectors of one of the PROFILES, and whether the model uses it."""
     vectors = vectors_of(net)[int(feature == FROZEN_PROFILE)]
-    used = vectors.base.shape[1] > 0 and (net.ordered or feature != RECENT_PROFILE)
-    weights = np.empty(len(history.weights) * used, np.float32)
-    for age in range(len(weights)):
-        weights[age] = history.weights[age] * (RECENCY[age] if feature == RECENT_PROFILE else 1)
-    return vectors, weights
+    return vectors, vectors.base.shape[1] > 0 and (net.ordered or feature != RECENT_PROFILE)
 
 
 @step
-def describe(net: Net, live: Live, history: History, asked: Asked, out: Array) -> Array:
-    """Fill `out`, which is zeros, with the FEATURES of the asked items. Returns the lengths of the profiles."""
+def describe(net: Net, live: Live, history: History, asked: Asked, out: Array) -> None:
+    """Fill `out`, which is zeros, with the FEATURES of the asked items."""
     for vectors in vectors_of(net):
         fetch_vectors(vectors, history.items)
         fetch_vectors(vectors, asked.items)
-    add_edges(net, history, asked, 1.0, 0, out)
+    add_edges(net, history, asked, 0, out)
     _describe_items(net, live, history, asked.items, out)
-    lengths = np.empty(len(PROFILES), np.float32)
-    for kind, feature in enumerate(PROFILES):
-        vectors, weights = profile_terms(net, history, feature)
-        if len(weights):
-            code, size, lengths[kind] = profile_of(vectors, history.items, weights)
-            add_likeness(vectors, code, size / lengths[kind], asked.items, out, feature)
-    return lengths
+    for feature in PROFILES:
+        vectors, used = profile_vectors(net, feature)
+        if used:
+            code, scale = profile_of(vectors, history, feature == RECENT_PROFILE)
+            add_likeness(vectors, code, scale, asked.items, out, feature)

@@ -111,20 +111,32 @@ def fetch_vectors(vectors: Table, items: Array) -> None:
             prefetch(base, slots[max(item, 0)], byte)
 
 
-@step
-def profile_of(vectors: Table, items: Array, weights: Array) -> tuple[Array, np.float32, np.float32]:
-    """The weighted sum of the items' vectors as a code, what to multiply that by, and the sum's length."""
+@loop
+def add_vector(vectors: Table, item: int, weight: float, profile: Array) -> None:
     base, tail, slots = vectors
-    profile, code = np.zeros(base.shape[1], np.float32), np.empty((1, base.shape[1]), np.int8)
-    for place in range(len(items)):
-        slot, weight = slots[items[place]], weights[place] * np.float32(1 / STEPS)
-        if slot < len(base):
-            for column in range(len(profile)):
-                profile[column] += weight * np.float32(base[slot, column])
-        else:
-            for column in range(len(profile)):
-                profile[column] += weight * np.float32(tail[slot - len(base), column])
-    return code, encode(profile, code), np.sqrt(dot(profile, profile) + np.float32(1e-12))
+    slot, share = slots[item], np.float32(weight) * np.float32(1 / STEPS)
+    if slot < len(base):
+        for column in range(len(profile)):
+            profile[column] += share * np.float32(base[slot, column])
+    else:
+        for column in range(len(profile)):
+            profile[column] += share * np.float32(tail[slot - len(base), column])
+
+
+@step
+def coded(profile: Array) -> tuple[Array, np.float32]:
+    """A batch of one code, and what to multiply its products by to get cosines with `profile`."""
+    code = np.empty((1, len(profile)), np.int8)
+    return code, encode(profile, code) / np.sqrt(dot(profile, profile) + np.float32(1e-12))
+
+
+@step
+def profile_of(vectors: Table, history: History, by_recency: bool) -> tuple[Array, np.float32]:
+    """The weighted sum of the history's vectors, `coded`."""
+    profile = np.zeros(vectors.base.shape[1], np.float32)
+    for age, item in enumerate(history.items):
+        add_vector(vectors, item, history.weights[age] * (RECENCY[age] if by_recency else np.float32(1)), profile)
+    return coded(profile)
 
 
 @step

@@ -11,12 +11,13 @@ from thawrec.arrays import Array, Arrays, grown, prefixed, under
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset
 from thawrec.models.scorer import Eligible, Items, Queries, Query, Scorer
-from thawrec.models.thaw import scoring
 from thawrec.models.thaw.anchors import Anchors
 from thawrec.models.thaw.circles import weights_within
 from thawrec.models.thaw.companions import companions
 from thawrec.models.thaw.graph import Graph
+from thawrec.models.thaw.losses import losses
 from thawrec.models.thaw.ranker import Ranker
+from thawrec.models.thaw.scoring import score
 from thawrec.models.thaw.settings import ThawSettings
 from thawrec.models.thaw.shortlist import shortlist
 from thawrec.models.thaw.tower import Tower
@@ -86,22 +87,22 @@ class Thaw(Scorer):
 
     def features(self, queries: Queries, items: Array) -> Array:
         """For queries whose histories lie in one circle with their items."""
-        return scoring.score(self._net, self._live(), self._weights[0], *queries[:3], items, True)[1]
+        return score(self._net, self._live(), self._weights[0], *queries[:3], items, True)[1]
 
     def score(self, queries: Queries, items: Array) -> Array:
         if len(self._weights) == 1:
-            return scoring.score(self._net, self._live(), self._weights[0], *queries[:3], items, False)[0]
+            return score(self._net, self._live(), self._weights[0], *queries[:3], items, False)[0]
         scores, (starts, liked, weights, _, _) = np.zeros(items.shape, np.float32), queries.take(np.arange(len(items)))
         for own, ranker, within in self._by_circle(items, starts, liked, weights):
-            scores[own] = scoring.score(self._net, self._live(), ranker, starts, liked, within, items, False)[0][own]
+            scores[own] = score(self._net, self._live(), ranker, starts, liked, within, items, False)[0][own]
         return scores
 
     def reasons(self, query: Query, items: Array) -> Array:
         if len(self._weights) == 1:
-            return scoring.losses(self._net, self._live(), self._weights[0], query.items, query.weights, items)
+            return losses(self._net, self._live(), self._weights[0], query.items, query.weights, items)
         found, starts = np.zeros((len(items), len(query.items)), np.float32), np.array([0, len(query.items)])
         for own, ranker, within in self._by_circle(items, starts, query.items, query.weights):
-            found[own] = scoring.losses(self._net, self._live(), ranker, query.items, within, items[own])
+            found[own] = losses(self._net, self._live(), ranker, query.items, within, items[own])
         return found
 
     def _by_circle(self, items: Array, starts: Array, liked: Array, weights: Array) -> Iterator[tuple]:

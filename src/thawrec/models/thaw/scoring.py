@@ -1,13 +1,13 @@
-"""The kernels that Python calls to describe and score items, and to tell what a score rests on."""
+"""The kernel that describes and scores items."""
 
 import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.jit import kernel
-from thawrec.models.thaw.features import FEATURE_COUNT, PROFILES, add_edges, ask, describe, empty_table, profile_terms
-from thawrec.models.thaw.lanes import LANES, halves, load, store
+from thawrec.models.thaw.features import FEATURE_COUNT, ask, describe, empty_table
+from thawrec.models.thaw.lanes import LANES, halves, store
 from thawrec.models.thaw.ranker import Ranker, forward
-from thawrec.models.thaw.request import Live, Net, add_likeness, history_of, profile_of
+from thawrec.models.thaw.request import Live, Net, history_of
 
 
 @kernel
@@ -29,39 +29,3 @@ def score(
         for item in items[query]:
             table[item & len(table) - 1] = 0
     return scores, features if kept else None
-
-
-@kernel
-def losses(
-    net_fields: tuple, live_fields: tuple, weights: tuple, liked: Array, strengths: Array, items: Array
-) -> Array:
-    """What each item's score loses when each event's terms are taken out of its sums: a row per item."""
-    net, live, ranker = Net(*net_fields), Live(*live_fields), Ranker(*weights)
-    history, asked = history_of(net, liked, strengths), ask(net, live, items, empty_table(len(items)))
-    count, events = len(items), len(history.items)
-    features, scores = (
-        np.zeros(((events + 1) * count, FEATURE_COUNT), np.float32),
-        np.empty((events + 1) * count, np.float32),
-    )
-    whole = features[events * count :]  # the rows before these are the same items without each event in turn
-    lengths = describe(net, live, history, asked, whole)
-    for row in range(events * count):
-        for column in range(0, FEATURE_COUNT, LANES):
-            store(features, row, column, load(whole, row % count, column))
-    add_edges(net, history, asked, -1.0, count, features)
-    for kind, feature in enumerate(PROFILES):
-        vectors, shares = profile_terms(net, history, feature)
-        for row in range(count if len(shares) else 0):
-            code, size, _ = profile_of(vectors, items[row : row + 1], np.ones(1, np.float32))
-            terms = np.zeros((events, 1), np.float32)
-            add_likeness(vectors, code, size / lengths[kind], history.items, terms, 0)
-            for age in range(events):
-                features[age * count + row, feature] -= shares[age] * terms[age, 0]
-    forward(ranker, features, scores)
-    found, age = np.zeros((count, len(liked)), np.float32), 0
-    for event in range(len(liked) - 1, -1, -1):
-        if age < events and strengths[event] > 0:
-            for row in range(count):
-                found[row, event] = scores[events * count + row] - scores[age * count + row]
-            age += 1
-    return found

@@ -134,8 +134,8 @@ def _more_popular(
 def _fill(net: Net, history: History, spare: Array, keep: int, chosen: Array) -> Array:
     """Fill `chosen` with the first `keep` of `spare`, and then those most like the history. Returns its profile."""
     vectors, merit = vectors_of(net)[0], np.zeros((len(spare), 1), np.float32)
-    code, scale, length = profile_of(vectors, history.items, history.weights)
-    add_likeness(vectors, code, scale / length, spare, merit, 0)
+    code, scale = profile_of(vectors, history, False)
+    add_likeness(vectors, code, scale, spare, merit, 0)
     for place in range(len(spare)):
         merit[place, 0] += 2 * (place < keep) - 1e-7 * place
     for column, place in enumerate(top(merit.reshape(-1), len(chosen), -np.inf)):
