@@ -126,7 +126,7 @@ class Recommender(Questions):
         users = tuple(stored_user(self.state, name, domain) for name in user_ids(self.state, user))
         state = self._current()
         with state.gate:
-            found = len(state.histories.numbers.keys() & set(users))
+            found = int((state.histories.find(list(set(users))) >= 0).sum())
         self._keeper.write(Change("forget", users=users), key)
         return found
 

@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 import pytest
 from core import shop
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 import thawrec
 from thawrec.data.dataset import Events
 from thawrec.data.tables import FOREVER
 from thawrec.models import activity as activities
-from thawrec.state import ids
+from thawrec.state.lookup import Lookup
 from thawrec.store import generation
 from thawrec.store.files import arrays_in, mapped, write_arrays
 
@@ -28,29 +30,38 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_bisection_finds_what_a_dict_would(folder, monkeypatch):
-    plain = thawrec.load(folder)
-    plain.forget_user("u7")
-    plain.add_interactions([{"user": "a late one", "item": "b2"}], domain="books")
-    plain.save(folder)
-    monkeypatch.setattr(ids.Ids, "may_bisect", lambda self, lookups: True)
-    large = thawrec.load(folder)
-    for model in (plain, large):
-        for names in (["bé"], ["0", "b\U0001f600", "b\uffff", "f1"], [f"n{number}" for number in range(20)]):
-            model.add_items([{"item": name, "title": "rocket"} for name in names], domain="books")
-            model.add_interactions([{"user": name, "item": name} for name in names], domain="books")
-            catalogue = model.state.catalogue
-            keys = [catalogue.key(row) for row in catalogue.order]
-            assert keys == sorted(keys) and catalogue.order[catalogue.place].tolist() == list(range(len(catalogue)))
-            assert catalogue.shares_ids == (names != ["bé"])
-    catalogue, histories = large.state.catalogue, large.state.histories
-    asked = [*ODD, "u7", "\ud800", *plain.users, *plain.item_table()["item"]]
-    assert histories.find([None, *asked]) == [plain.state.histories.numbers.get(user, -1) for user in [None, *asked]]
-    for domain in large.domains:
-        rows = {catalogue.key(row): row for row in range(len(catalogue))}
-        assert catalogue.rows_in(domain, asked).tolist() == [rows.get((domain, item), -1) for item in asked]
-    assert large.recommend_many() == plain.recommend_many()
-    assert "_rows" not in vars(catalogue) and "numbers" not in vars(histories)
+SOME_IDS = st.lists(st.sampled_from(ODD) | st.text("ab\0é", max_size=3), max_size=20)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(SOME_IDS, min_size=1, max_size=4), SOME_IDS)
+def test_the_lookup_finds_what_a_dict_would(batches, asked):
+    lookup, groups, numbers = Lookup([]), [], {}
+    for group, batch in enumerate(map(sorted, map(set, batches))):
+        lookup.extend(batch)
+        numbers |= {(group, name): len(groups) + place for place, name in enumerate(batch) if name}
+        groups += [group] * len(batch)
+        if numbers:
+            lookup.erase(numbers.pop(min(numbers)))
+        found = lookup.find(asked, np.int32(groups), np.arange(4, dtype=np.int32)[:, None])
+        assert found.tolist() == [numbers.get((one, name), -1) for one in range(4) for name in asked]
+
+
+def test_ids_keep_their_order_and_are_found_as_more_come(folder):
+    model = thawrec.load(folder)
+    model.forget_user("u7")
+    for names in (["bé"], ["0", "b\U0001f600", "b\uffff", "f1"], [f"n{number}" for number in range(2000)]):
+        model.add_items([{"item": name, "title": "rocket"} for name in names], domain="books")
+        model.add_interactions([{"user": name, "item": name} for name in names], domain="books")
+        catalogue = model.state.catalogue
+        keys = [catalogue.key(row) for row in catalogue.order]
+        assert keys == sorted(keys) and catalogue.order[catalogue.place].tolist() == list(range(len(catalogue)))
+        assert catalogue.rows(keys).tolist() == catalogue.order.tolist()
+        assert catalogue.shares_ids == (names != ["bé"])
+        assert [model.history(name)["item"].item() for name in names[-4:]] == names[-4:]
+    assert model.history("u7").is_empty() and model.history("").is_empty()
+    with pytest.raises(thawrec.InputError, match="not valid Unicode"):
+        model.recommend("u1", exclude=[("books", "b1\udcffb2")])
 
 
 def test_the_popular_order_is_kept_without_sorting():

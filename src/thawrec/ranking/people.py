@@ -61,8 +61,8 @@ def numbered(state: State, numbers: Array) -> People:
     return packed(People, ((base.pool, base.bounds, late.pool, late.bounds), numbers, histories.users_at_fit, -1))
 
 
-def known(state: State, users: Sequence[str | None]) -> People:
-    return numbered(state, np.array(state.histories.find(users), np.int32))
+def known(state: State, users: Sequence[str]) -> People:
+    return numbered(state, state.histories.find(users))
 
 
 def someone(records: Array, alias: int = -1) -> People:
@@ -72,8 +72,8 @@ def someone(records: Array, alias: int = -1) -> People:
 def person(state: State, user: str | None, history: Any, prefer: Any, now: int) -> tuple[People, list[Any]]:
     """One user, with `history` after their own. Also returns the ids in it that the model doesn't know."""
     if history is None:
-        return known(state, (user,)), []
-    (number,) = state.histories.find([user])
+        return known(state, (user or "",)), []
+    number = state.histories.find([user or ""]).item()
     own = state.histories.of_user(number) if number >= 0 else NO_RECORDS
     events = state.catalogue.several(history)
     rows, skipped = resolved(state.catalogue, events, prefer)

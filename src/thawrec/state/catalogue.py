@@ -6,7 +6,6 @@ Each item has a *row* here. Scorers know *units*: a product with all its variant
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -47,22 +46,10 @@ class Catalogue:
     def arrays(self) -> Arrays:
         return {name: getattr(self, name) for name in _ARRAYS}
 
-    @cached_property
-    def _rows(self) -> dict[str, dict[str, int]]:
-        members = (np.flatnonzero(self.domain == number) for number in range(len(self.domains)))
-        tables = (dict(zip(self.ids.names[rows], rows.tolist(), strict=True)) for rows in members)
-        return dict(zip(self.domains, tables, strict=True))
-
-    def _tables(self, lookups: int) -> Mapping[str, Any]:
-        """For each domain, something whose `get` gives an id's row."""
-        if "_rows" in self.__dict__ or not self.ids.may_bisect(lookups):
-            return self._rows
-        return {domain: _Bisected(self, number) for number, domain in enumerate(self.domains)}
-
     def warm_up(self) -> None:
-        self._rows, self.place, self.shares_ids, self.columns.rows(self.lead[:1])
+        self.ids.lookup, self.place, self.shares_ids, self.columns.rows(self.lead[:1])
 
-    def place_for(self, domain: int, item: str) -> int:
+    def _place_for(self, domain: int, item: str) -> int:
         """Where in `order` an item is, or would be."""
         names, domains = self.ids.names, self.domain.data
         return bisect_left(self.order.data, (domain, item), key=lambda row: (domains[row], names[row]))
@@ -93,13 +80,14 @@ class Catalogue:
 
     def rows(self, keys: Iterable[tuple[str, str]]) -> Array:
         """The row of each (domain, id), or -1."""
-        keys = list(keys)
-        tables = self._tables(len(keys))
-        return np.array([tables[domain].get(item, -1) if domain in tables else -1 for domain, item in keys], np.int32)
+        keys, numbers = list(keys), {domain: number for number, domain in enumerate(self.domains)}
+        wanted = np.array([[numbers.get(domain, -1) for domain, _ in keys]], np.int32)
+        return self.ids.lookup.find([item for _, item in keys], self.domain, wanted)
 
-    def rows_in(self, domain: str, ids: Sequence[str]) -> Array:
-        """The row of each id in a known domain, or -1."""
-        return np.fromiter(map(self._tables(len(ids))[domain].get, ids, repeat(-1)), np.int32, len(ids))
+    def rows_in(self, domains: Sequence[int], ids: Sequence[str]) -> Array:
+        """For each of `domains`, the row of each id, or -1."""
+        wanted = np.array(domains, np.int32).reshape(-1, 1)
+        return self.ids.lookup.find(ids, self.domain, wanted).reshape(len(domains), len(ids))
 
     def matches(self, reference: Any) -> list[int]:
         """The rows that an id, a (domain, id) pair or a mapping with `item` and perhaps `domain` can mean."""
@@ -116,11 +104,8 @@ class Catalogue:
                     raise InputError(f"An item is an id or a (domain, id) pair, not {reference!r}.")
                 domain, reference = reference
             reference = as_id(reference)
-        if domain is not None:
-            self.domain_number(domain)
-        tables = self._tables(1)
-        own = tables.values() if domain is None else [tables[domain]]
-        return [row for table in own if (row := table.get(reference, -1)) >= 0]
+        domains = range(len(self.domains)) if domain is None else [self.domain_number(domain)]
+        return [row for row in self.rows_in(domains, [reference])[:, 0].tolist() if row >= 0]
 
     def several(self, references: Any) -> list[Any]:
         """As `as_list`, but a lone (domain, id) pair, or a row of a result, is one item."""
@@ -151,12 +136,9 @@ class Catalogue:
         """Add rows for these new (domain, item) pairs, which are sorted."""
         known, ids = len(self), keys["item"].to_list()
         domain = np.array([self.domains.index(name) for name in keys["domain"]], np.int32)
-        places = list(map(self.place_for, domain.tolist(), ids))
+        places = list(map(self._place_for, domain.tolist(), ids))
         if self.__dict__.get("shares_ids") is False:
-            self.shares_ids = len(set(ids)) < len(ids) or any(self.rows_in(own, ids).max() >= 0 for own in self.domains)
-        if "_rows" in self.__dict__:
-            for row, (name, item) in enumerate(zip(keys["domain"], ids, strict=True), known):
-                self._rows[name][item] = row
+            self.shares_ids = len(set(ids)) < len(ids) or bool(self.ids.lookup.find(ids).max() >= 0)
         self._insert(np.arange(known, known + len(keys)), places)
         self._append(domain=domain, unit=np.full(len(keys), -1))
         self.ids.extend(keys["item"])
@@ -187,17 +169,3 @@ class Catalogue:
         """Put `rows` into `units`. `leads` has a row for each new unit."""
         self.unit[rows] = units
         self._append(lead=leads, fresh=np.ones(len(leads), bool))
-
-
-class _Bisected:
-    """Stands in for the dict of one domain's rows by id."""
-
-    def __init__(self, catalogue: Catalogue, domain: int) -> None:
-        self._catalogue, self._domain = catalogue, domain
-
-    def get(self, item: Any, absent: int) -> int:
-        catalogue = self._catalogue
-        if not isinstance(item, str) or (place := catalogue.place_for(self._domain, item)) == len(catalogue):
-            return absent
-        row = int(catalogue.order[place])
-        return row if catalogue.domain[row] == self._domain and catalogue.ids.names[row] == item else absent

@@ -1,8 +1,6 @@
 """Who did what: each user's items from oldest to newest, with each item once."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,30 +52,9 @@ class Histories:
         arrays = {"records": records, "offsets": events.starts(count), "users_at_fit": np.array([count])}
         return cls(dataset.users, arrays)
 
-    @cached_property
-    def numbers(self) -> dict[str, int]:
-        numbers = dict(zip(self.users.names, range(len(self.users)), strict=False))
-        numbers.pop(None, None)  # the gaps that forgotten users leave
-        return numbers
-
-    @cached_property
-    def _by_id(self) -> tuple[memoryview, dict[str, int]]:
-        """What serves until `numbers` is made: the fit's users, whose ids are sorted, and the later ones by id."""
-        present = self.users.series.is_not_null().arg_true().to_numpy()
-        earlier, later = np.split(present, [np.searchsorted(present, self.users_at_fit)])
-        return earlier.data, dict(zip(self.users.names[later], later.tolist(), strict=True))
-
-    def _bisect(self, user: str | None) -> int:
-        (earlier, later), names = self._by_id, self.users.names
-        place = len(earlier) if user is None else bisect_left(earlier, user, key=names.__getitem__)
-        return earlier[place] if place < len(earlier) and names[earlier[place]] == user else later.get(user, -1)  # type: ignore[arg-type]
-
-    def find(self, users: Sequence[str | None]) -> list[int]:
+    def find(self, users: Sequence[str]) -> Array:
         """The number of each user, or -1."""
-        if "numbers" in self.__dict__ or not self.users.may_bisect(len(users)):
-            get = self.numbers.get
-            return [get(user, -1) for user in users]  # type: ignore[arg-type]
-        return list(map(self._bisect, users))
+        return self.users.lookup.find(users)
 
     def lengths(self, users: Array | slice) -> Array:
         return sum(np.diff(runs.bounds[: len(runs)][users])[:, 0] for runs in (self.base, self.late))  # type: ignore[return-value]
@@ -88,16 +65,13 @@ class Histories:
 
     def enrol(self, users: pl.Series) -> Array:
         """The number of each of `users`; those not known yet get the next ones."""
-        names = users.to_list()
-        numbers = dict(zip(names, self.find(names), strict=True))
-        if unknown := [name for name, number in numbers.items() if number < 0]:
-            new = dict(zip(unknown, range(len(self.users), len(self.users) + len(unknown)), strict=True))
-            (self.numbers if "numbers" in self.__dict__ else self._by_id[1]).update(new)
-            numbers |= new
-            self.users.extend(pl.Series(unknown, dtype=pl.String))
+        numbers = self.find(users.to_list())
+        if len(unknown := users.filter(numbers < 0)):
+            self.users.extend(unknown.unique(maintain_order=True))
+            numbers[numbers < 0] = self.find(unknown.to_list())
             for runs in (self.base, self.late):
                 runs.resize(len(self.users))
-        return np.array([numbers[name] for name in names], np.int32)
+        return numbers
 
     def add(self, owners: Array, records: Array, untimed: Array) -> tuple[Array, Array]:
         """Merge `records` in; the `untimed` ones become their owner's newest.
@@ -119,10 +93,8 @@ class Histories:
         touched = pair_keys(places, records)
         return old[np.isin(pair_keys(old_places, old), touched)], new[np.isin(pair_keys(new_places, new), touched)]
 
-    def erase(self, user: str) -> Array:
-        """Drop a known user's id and records, and return the records."""
-        number = self.numbers.pop(user)
-        self.__dict__.pop("_by_id", None)
+    def erase(self, number: int) -> Array:
+        """Drop a user's id and records, and return the records."""
         records = self.of_user(number).copy()
         self.users.erase(number)
         for runs in (self.base, self.late):

@@ -74,10 +74,10 @@ class State:
         return max(latest, stamp or time.time_ns()) if self._wall else latest
 
     def warm_up(self) -> None:
-        """Make now what a large model would make once enough requests have come."""
+        """Make now what the first requests would have to make."""
         with self.gate:
             self.catalogue.warm_up()
-            self.histories.numbers, self.items.activity.order  # noqa: B018
+            self.histories.users.lookup, self.items.activity.order  # noqa: B018
 
     @cached_property
     def _shown(self) -> Array:
@@ -246,9 +246,9 @@ class State:
             self.items.activity.record(records["item"], sign * strength(records["weight"]), records["time"])
 
     def _erase(self, user: str, keep_after: int = FOREVER) -> None:
-        if (number := self.histories.numbers.get(user)) is None:
+        if (number := self.histories.find([user]).item()) < 0:
             return
-        records = self.histories.erase(user)
+        records = self.histories.erase(number)
         self._count(records, -1)
         if number < self.histories.users_at_fit:
             self.scorer.forget_user(number)
