@@ -32,6 +32,7 @@ from thawrec.state.recipe import LiveOptions, Recipe, encoder_for, scorer_class
 from thawrec.state.state import State
 from thawrec.store.keeper import Keeper, inheritance
 from thawrec.text.corpus import Corpus
+from thawrec.text.designs import DESIGNS
 from thawrec.text.encoders import Encoder
 
 
@@ -49,21 +50,22 @@ class Choices(NamedTuple):
 
 
 def choose(given: dict[str, Any]) -> Choices:
-    model, encoder = given.get("model", "thaw"), given.get("encoder", "minilm")
-    scorer = scorer_class(model)
+    scorer = scorer_class(model := given.get("model", "thaw"))
+    preset = scorer.presets.get(FitOptions.pick({"preset": given.get("preset", "balanced")}).preset, {})
+    encoder = (preset | given).get("encoder", "minilm")
     if not isinstance(encoder, str | Encoder | None) and not hasattr(encoder, "__fspath__"):
         raise InputError("`encoder` is a name, a folder, or an object with a `name` and an `encode` method.")
     own_encoder = encoder if isinstance(encoder, Encoder) else None
     values = plain(given)
     values["model"] = model if isinstance(model, str) else scorer.__name__
     values["encoder"] = own_encoder.name if own_encoder else str(encoder or "none")
-    if not own_encoder and values["encoder"].lower() not in ("minilm", "none") and Path(values["encoder"]).is_dir():
+    if not own_encoder and values["encoder"].lower() not in (*DESIGNS, "none") and Path(values["encoder"]).is_dir():
         values["encoder"] = str(Path(values["encoder"]).resolve())  # the model may be loaded from anywhere
     check_names(values, FitOptions, ClusterOptions, DataOptions, LiveOptions, scorer.Settings)
     options, live = FitOptions.pick(values), LiveOptions.pick(values)
     for duration in filter(None, (live.max_age, live.window)):
         as_duration(duration)
-    settings = scorer.Settings.pick(scorer.presets.get(options.preset, {}) | values)
+    settings = scorer.Settings.pick(preset | values)
     own_model, ray = not isinstance(model, str), ClusterOptions.pick(values).ray
     return Choices(options, live, settings, scorer, own_model, own_encoder, "encoder" in given, ray)
 

@@ -17,6 +17,28 @@ from thawrec.text.encoders import named_encoder, readable
 from thawrec.text.vocabulary import Vocabulary
 
 
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ({}, "minilm"),
+        ({"preset": "best"}, "mpnet"),
+        ({"preset": "best", "encoder": "minilm"}, "minilm"),
+        ({"preset": "best", "model": "content"}, "minilm"),
+        ({"preset": "best", "encoder": None}, "none"),
+        ({"preset": "best", "vector_column": "vector"}, "none"),
+    ],
+)
+def test_a_preset_chooses_the_encoder_unless_the_user_does(tmp_path, given, name):
+    titles = {"bread": "Baking bread at home", "drill": "A cordless drill", "stars": "Telescopes for beginners"}
+    items = [{"item": item, "title": title, "vector": [1.0, len(title)]} for item, title in titles.items()]
+    log = [{"user": item, "item": item} for item in titles]
+    thawrec.fit(log, pl.DataFrame(items).drop(["vector"] * ("vector_column" not in given)), **given).save(tmp_path)
+    rec = thawrec.load(tmp_path)
+    assert rec.state.recipe.options.encoder == name
+    if name != "none":
+        assert rec.search("astronomy", k=1).items == ["stars"]
+
+
 def test_a_model_that_cannot_be_downloaded_is_an_error_with_ways_on(monkeypatch):
     def offline(*_):
         raise OSError("no connection")

@@ -88,7 +88,7 @@ class Scorer(ABC):
     """
 
     Settings: ClassVar[type[Options]] = Options
-    presets: ClassVar[dict[str, dict[str, Any]]] = {}  # settings by preset; the user's own override them
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}  # settings, and perhaps `encoder`; the user's own override them
     personal: ClassVar[bool] = True  # False if scores ignore the history
 
     def __init__(self, items: Items, settings: Any, fitted: Arrays, added: Arrays) -> None:

@@ -18,11 +18,11 @@ from thawrec.parallel import blocks
 from thawrec.progress import note
 from thawrec.text.blend import SHARES, word_share
 from thawrec.text.cache import encode
-from thawrec.text.encoders import MINILM, MULTILINGUAL, Encoder, OnnxEncoder, readable
+from thawrec.text.encoders import MULTILINGUAL, BuiltIn, Encoder, readable
 from thawrec.text.vocabulary import Vocabulary
 
 ROWS_AT_ONCE = 2**12
-ENGLISH = 0.7  # MiniLM knows more than this share of the words in an English catalogue
+ENGLISH = 0.7  # a built-in encoder knows more than this share of the words in an English catalogue
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,9 @@ class Corpus:
         found, alike = self.finder.near(text, allowed, domains, k)
         if not len(late := self.late_items):
             return found
-        current = self.frozen.slots.take(found) < len(self.frozen.base)
-        found, alike = found[current], alike[current]
+        if late.item(0) < len(self.frozen.base):  # some fitted ones have been rewritten
+            current = self.frozen.slots.take(found) < len(self.frozen.base)
+            found, alike = found[current], alike[current]
         places, late_alike = self._late_finder.near(text, allowed.take(late), (), k)
         return np.concatenate([found, late.take(places[late_alike >= (alike.min() if len(found) == k else 0)])])
 
@@ -134,8 +135,8 @@ class Corpus:
 
     @property
     def trust(self) -> float:
-        """How far to learn from the encoder: fully, unless MiniLM meets another language and the log favours words."""
-        if not (isinstance(self.encoder, OnnxEncoder) and self.encoder.name == MINILM and self.word_share < 1):
+        """How far to learn from the encoder: fully, unless it meets another language and the log favours words."""
+        if not (isinstance(self.encoder, BuiltIn) and self.word_share < 1):
             return 1.0
         frequencies = np.exp(-self.vocabulary.idf)
         if frequencies @ self.encoder.knows(self.vocabulary.words) >= ENGLISH * frequencies.sum():

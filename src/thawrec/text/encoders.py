@@ -1,7 +1,7 @@
 """Pretrained models that turn text into vectors."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,13 +15,11 @@ from thawrec.device import has_gpu
 from thawrec.errors import ThawrecError, missing_extra
 from thawrec.parallel import blocks, map_parts, map_threads, thread_count
 from thawrec.progress import track
-from thawrec.text import minilm
+from thawrec.text import eight_bits
+from thawrec.text.designs import DESIGNS, MINILM, Design
 from thawrec.text.words import beyond_ascii
 
-MINILM = "minilm-8bit"  # vectors are cached under this name, so change it when they change
-MINILM_SOURCE = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MOST_TOKENS = 128
 TOKENS_PER_BATCH, TOKENS_PER_GPU_BATCH = 512, 65_536  # on a CPU, the layers' outputs then stay in a core's cache
 TEXTS_PER_PART, TEXTS_PER_GPU_PART = 256, 8192
 TEXTS_PER_STEP = 2048  # for models that do their own batching
@@ -46,11 +44,11 @@ class Encoder(Protocol):
 
 
 @lru_cache(maxsize=4)
-def _remembered(load: Callable[..., Any], *arguments: str) -> Any:
+def _remembered(load: Callable[..., Any], *arguments: Hashable) -> Any:
     return load(*arguments)
 
 
-def _loaded(load: Callable[..., Any], name: str, *arguments: str) -> Any:
+def _loaded(load: Callable[..., Any], name: str, *arguments: Hashable) -> Any:
     """Models belong to the process and not to an encoder, so that an encoder can be sent to other machines."""
     try:
         with _LOADING:
@@ -75,18 +73,18 @@ def _tokenizer(source: str) -> Any:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(_file(source, "tokenizer.json"))
-    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.enable_truncation(eight_bits.MOST_TOKENS)
     tokenizer.no_padding()
     return tokenizer
 
 
-def _minilm(source: str, device: str) -> Network:
-    weights = minilm.Weights(_file(source, "model.safetensors"))
-    return minilm.OnCpu(weights) if device == "cpu" else minilm.OnGpu(weights, device)
+def _rounded(source: str, design: Design, device: str) -> Network:
+    weights = eight_bits.Weights(design, _file(source, "model.safetensors"))
+    return eight_bits.OnCpu(weights) if device == "cpu" else eight_bits.OnGpu(weights, device)
 
 
 def _exported(source: str) -> Network:
-    session = minilm.onnx_session(_file(source, "onnx/model.onnx"))
+    session = eight_bits.onnx_session(_file(source, "onnx/model.onnx"))
     inputs = [entry.name for entry in session.get_inputs()]
 
     def run(ids: Array) -> Array:
@@ -127,21 +125,21 @@ class OnnxEncoder:
 
 
 @dataclass
-class MiniLM(OnnxEncoder):
-    """The default encoder."""
+class BuiltIn(OnnxEncoder):
+    """One of the DESIGNS. They know only English."""
 
-    name: str = MINILM
+    design: Design = MINILM
     device: str = "auto"
 
     @property
     def _source(self) -> str:
-        return MINILM_SOURCE
+        return self.design.source
 
     def encode(self, texts: list[str]) -> Array:
-        return self._in_batches(_loaded(_minilm, MINILM_SOURCE, "cpu"), texts, TOKENS_PER_BATCH)
+        return self._in_batches(_loaded(_rounded, self._source, self.design, "cpu"), texts, TOKENS_PER_BATCH)
 
     def encode_on_gpu(self, texts: list[str]) -> Array:
-        return self._in_batches(_loaded(_minilm, MINILM_SOURCE, "cuda"), texts, TOKENS_PER_GPU_BATCH)
+        return self._in_batches(_loaded(_rounded, self._source, self.design, "cuda"), texts, TOKENS_PER_GPU_BATCH)
 
 
 def _sentence_model(name: str, device: str) -> Any:
@@ -150,7 +148,7 @@ def _sentence_model(name: str, device: str) -> Any:
     except ImportError:
         raise missing_extra(f"The encoder {name!r}", "encoders") from None
     model = SentenceTransformer(name, device=None if device == "auto" else device)
-    model.max_seq_length = min(model.max_seq_length or MOST_TOKENS, MOST_TOKENS)
+    model.max_seq_length = min(model.max_seq_length or eight_bits.MOST_TOKENS, eight_bits.MOST_TOKENS)
     return model
 
 
@@ -180,7 +178,7 @@ def encode_in_parts(encoder: Encoder, texts: list[str]) -> Iterator[Array]:
         return [texts[part] for part in blocks(len(texts), size)]
 
     label = "Encoding text" if len(texts) > TEXTS_PER_PART else ""
-    if isinstance(encoder, MiniLM) and len(texts) >= FEWEST_FOR_GPU and has_gpu(encoder.device):
+    if isinstance(encoder, BuiltIn) and len(texts) >= FEWEST_FOR_GPU and has_gpu(encoder.device):
         return map_threads(encoder.encode_on_gpu, parts(TEXTS_PER_GPU_PART), 2, label)  # one thread tokenises
     if isinstance(encoder, OnnxEncoder):
         size = min(len(texts) // thread_count(encoder.threads) + 4, TEXTS_PER_PART)
@@ -193,9 +191,9 @@ def encode_in_parts(encoder: Encoder, texts: list[str]) -> Iterator[Array]:
 
 
 def readable(encoder: Encoder | None, texts: pl.Series) -> Array:
-    """Which texts to encode. To MiniLM, which knows English, all texts in another script look alike."""
+    """Which texts to encode. To a built-in encoder, all texts in another script look alike."""
     wanted = texts.str.len_bytes().to_numpy() > 0
-    if encoder is not None and encoder.name == MINILM and len(rows := beyond_ascii(texts)):
+    if isinstance(encoder, BuiltIn) and len(rows := beyond_ascii(texts)):
         start = texts.gather(rows).str.head(200)
         wanted[rows] = start.str.count_matches(r"[\p{L}--\p{Latin}]") <= start.str.count_matches(r"\p{Latin}") / 2
     return wanted
@@ -205,8 +203,8 @@ def named_encoder(name: str, threads: int | None = None, device: str = "auto") -
     """The encoder that the `encoder` option names. Nothing is loaded until there is text to encode."""
     if name.lower() == "none":
         return None
-    if name.lower() == "minilm":
-        return MiniLM(threads=threads, device=device)
+    if design := DESIGNS.get(name.lower()):
+        return BuiltIn(design.name, threads, design, device)
     if Path(name, "onnx", "model.onnx").is_file() and not Path(name, "modules.json").is_file():
         return OnnxEncoder(name, threads)
     return SentenceEncoder(name, device)

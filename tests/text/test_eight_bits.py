@@ -12,10 +12,12 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from thawrec import device, generated
 from thawrec.arrays import unit
 from thawrec.errors import InputError
-from thawrec.text import encoders, minilm
+from thawrec.text import eight_bits, encoders
 from thawrec.text.cache import encode
-from thawrec.text.encoders import MINILM_SOURCE, named_encoder
+from thawrec.text.designs import DESIGNS
+from thawrec.text.encoders import named_encoder
 
+LOSS = {"minilm": 0.001, "mpnet": 0.004}  # of cosine, that rounding the weights alone may cost
 TEXTS = [
     "A short title",
     "Another short title",
@@ -27,26 +29,31 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def weights():
-    return minilm.Weights(encoders._file(MINILM_SOURCE, "model.safetensors"))
+@pytest.fixture(scope="module", params=DESIGNS.values(), ids=DESIGNS)
+def design(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def reference():
-    return named_encoder(MINILM_SOURCE, device="cpu").encode(TEXTS)
+def weights(design):
+    return eight_bits.Weights(design, encoders._file(design.source, "model.safetensors"))
 
 
-def test_eight_bits_stay_close_to_sentence_transformers(reference):
-    cosines = (named_encoder("minilm").encode(TEXTS) * reference).sum(axis=1)
-    assert cosines.mean() > 0.996 and cosines.min() > 0.99
+@pytest.fixture(scope="module")
+def reference(design):
+    return named_encoder(design.source, device="cpu").encode(TEXTS)
 
 
-def test_a_vector_depends_on_neither_batch_nor_threads_nor_process():
-    encoder = named_encoder("minilm", threads=3)
+def test_eight_bits_stay_close_to_sentence_transformers(design, reference):
+    cosines = (named_encoder(design.option).encode(TEXTS) * reference).sum(axis=1)
+    assert cosines.mean() > 1 - 3 * LOSS[design.option] and cosines.min() > 1 - 6 * LOSS[design.option]
+
+
+def test_a_vector_depends_on_neither_batch_nor_threads_nor_process(design):
+    encoder = named_encoder(design.option, threads=3)
     alone = np.concatenate([encoder.encode([text]) for text in TEXTS])
     sent = pickle.dumps(encoder)
-    assert len(sent) < 200
+    assert len(sent) < 400
     assert (encode(pickle.loads(sent), TEXTS * 2, cached=False) == np.tile(alone, (2, 1))).all()
 
 
@@ -56,24 +63,23 @@ def test_neighbouring_products_fit_in_16_bits_for_cpus_without_vnni(weights):
         assert 255 * max(pairs.clip(0).sum(axis=1).max(), (-pairs).clip(0).sum(axis=1).max()) < 2**15
 
 
-def test_the_compiled_layer_is_its_source():
-    source = onnx.parser.parse_model(minilm.LAYER.with_suffix(".onnxtxt").read_text())
-    assert onnx.load(minilm.LAYER, load_external_data=False) == source
+def test_the_compiled_layer_is_its_source(design):
+    assert onnx.load(design.layer, load_external_data=False) == design.compiled()
 
 
-def test_many_texts_go_to_the_gpu_and_get_the_vectors_of_the_cpu(monkeypatch, weights, reference):
-    stand_in, batches = minilm.OnGpu(weights, "cpu"), []
-    monkeypatch.setattr(minilm, "OnGpu", lambda *_: lambda tokens: batches.extend(tokens) or stand_in(tokens))
+def test_many_texts_go_to_the_gpu_and_get_the_vectors_of_the_cpu(monkeypatch, design, weights, reference):
+    stand_in, batches = eight_bits.OnGpu(weights, "cpu"), []
+    monkeypatch.setattr(eight_bits, "OnGpu", lambda *_: lambda tokens: batches.extend(tokens) or stand_in(tokens))
     monkeypatch.setattr(encoders, "has_gpu", lambda option: option != "cpu")
     monkeypatch.setattr(encoders, "FEWEST_FOR_GPU", 6)
-    on_cpu = encode(named_encoder("minilm", device="cpu"), TEXTS[:6], cached=False)
-    encode(named_encoder("minilm"), TEXTS[:5], cached=False)
+    on_cpu = encode(named_encoder(design.option, device="cpu"), TEXTS[:6], cached=False)
+    encode(named_encoder(design.option), TEXTS[:5], cached=False)
     assert not batches
-    on_gpu = encode(named_encoder("minilm"), TEXTS[:6], cached=False)
+    on_gpu = encode(named_encoder(design.option), TEXTS[:6], cached=False)
     encoders._remembered.cache_clear()
     assert sum(map(len, batches)) == 6
-    assert (on_gpu * on_cpu).sum(axis=1).min() > 0.995
-    assert (on_gpu * reference[:6]).sum(axis=1).min() > 0.998
+    assert (on_gpu * on_cpu).sum(axis=1).min() > 1 - 5 * LOSS[design.option]
+    assert (on_gpu * reference[:6]).sum(axis=1).min() > 1 - 2 * LOSS[design.option]
 
 
 @pytest.mark.parametrize(("status", "torch_finds"), [(0, True), (0, False), (100, False)])
