@@ -7,15 +7,15 @@ import scipy.sparse as sp
 
 from thawrec.arrays import Array, Arrays, prefixed, under
 from thawrec.config import FitOptions
-from thawrec.jit import kernel
+from thawrec.jit import kernel, step
 from thawrec.neighbours.codes import CHUNK, codes_of, encode, fetched_cosines
 from thawrec.neighbours.index import build_indexes, open_indexes
 from thawrec.neighbours.sparse import Sparse, mixed_rows
 from thawrec.neighbours.top import taken, top
 
 MOST_POSTINGS = 512  # a common word finds only the items in which it weighs most
-MOST_WORDS = 16  # of a long text, the weightiest
-Wanted = tuple[Array, Array, Array]  # a vector, distinct words, and a weight for each word of the vocabulary
+POSTINGS_PER_PLACE = 24  # words count, the rarest first, until they have reached so many items for each one wanted
+Wanted = tuple[Array, Array, Array]  # a vector, words, and a weight for each word of the vocabulary
 
 
 class Finder:
@@ -38,9 +38,13 @@ class Finder:
         """Up to `k` of the `allowed` items, which lie in `domains`, most like a text; and their rough likeness."""
         vector, words, by_word = text
         code, scale = _coded(vector)
-        indexes = [*(self.by_domain[domain] for domain in domains), self.unliked]
-        met = np.concatenate([index.around(code, k, allowed) for index in indexes])
-        return _blended(met, code, scale, self.codes, words, by_word, self._postings, allowed, k)
+        met, passed = [], 1
+        for domain in domains:
+            met.append(self.by_domain[domain].around(code, k, allowed))
+            passed += len(self.by_domain[domain].members) * (met[-1].item(-1) >= 0)
+        # Those without likes are usually few, and so are the places that they can take.
+        met.append(self.unliked.around(code, min(k, k // 4 + k * len(self.unliked.members) // passed + 1), allowed))
+        return _blended(np.concatenate(met), code, scale, self.codes, words, by_word, self._postings, allowed, k)
 
 
 @kernel
@@ -48,6 +52,20 @@ def _coded(vector: Array) -> tuple[Array, np.float32]:
     """A batch of one code, and what to multiply its cosines by."""
     code = np.zeros((1, -(-len(vector) // CHUNK) * CHUNK), np.int8)
     return code, encode(vector, code)
+
+
+@step
+def rarest(words: Array, starts: Array, budget: int) -> Array:
+    """The distinct `words` from the rarest on, until their postings, which lie between `starts`, fill the budget."""
+    chosen, count, word = np.empty(len(words), np.int32), 0, len(starts)
+    while budget > 0:
+        rarer, word = word, -1
+        for other in words:  # words are numbered from the commonest
+            word = other if word < other < rarer else word
+        if word < 0:
+            break
+        chosen[count], count, budget = word, count + 1, budget - (starts[word + 1] - starts[word])
+    return chosen[:count]
 
 
 @kernel
@@ -59,7 +77,7 @@ def _blended(
     size = 0
     for item in met:
         met[size], size = item, size + (item >= 0)
-    words = taken(words, top(taken(by_word, words), MOST_WORDS, 0.0))
+    words = rarest(words, postings[0], POSTINGS_PER_PLACE * k)
     items, alike = mixed_rows(postings, words, taken(by_word, words), met[:size])
     for place in range(size, len(items)):
         alike[place] *= allowed[items[place]]

@@ -19,7 +19,7 @@ FEWEST_FOR_GPU = 8000  # a CPU is done with fewer before PyTorch has started
 EXACT_BESIDE = 4000  # where another index is approximate, a request shouldn't wait for this one
 SEARCH_WIDTH = 64  # HNSW's efSearch
 WALK_COST = 32  # exact comparisons that take as long as one more in the width of a walk
-SPARE = 4
+SPARE, SAMPLE = 2, 256
 _ALL = np.empty(0, bool)
 
 
@@ -48,13 +48,17 @@ class Index:
         return _nearest(queries, self.codes, self.members, k)
 
     def around(self, query: Array, k: int, allowed: Array) -> Array:
-        """For a batch of one: the `k` nearest `allowed` members, among several times as many that are near."""
+        """For a batch of one: the `k` nearest `allowed` members, among twice as many that are near."""
         for width in (k // 2 + 1, 8 * k) if self.approximate else ():
             if width * WALK_COST < len(self.members):
                 found = walk(query, self.codes, self.members, self._layers, allowed, width, SPARE * k)[0]
                 if found[k - 1] >= 0:
                     return found
         return _nearest(query, self.codes, self.members[allowed.take(self.members)], SPARE * k)[0]
+
+    @cached_property
+    def sample(self) -> Array:
+        return self.members[:: len(self.members) // SAMPLE + 1].astype(np.intp)
 
     @cached_property
     def _on_gpu(self) -> Any:
@@ -84,12 +88,15 @@ def _nearest(queries: Array, codes: Array, members: Array, k: int) -> Array:
     return found
 
 
-def build_indexes(codes: Array, groups: Array, count: int, options: FitOptions) -> Arrays:
-    """An index for each of `count` groups. `groups` has each row's; a negative one, or a zero vector, is in none."""
+def build_indexes(codes: Array, groups: Array, count: int, options: FitOptions, beside: bool = False) -> Arrays:
+    """An index for each of `count` groups. `groups` has each row's; a negative one, or a zero vector, is in none.
+
+    `beside` says that requests search these together with an approximate one.
+    """
     groups = np.where(codes.any(axis=1), groups, -1)
     arrays: Arrays = {}
     most = EXACT_UP_TO[options.index]
-    most = min(most, EXACT_BESIDE) if np.bincount(groups[groups >= 0]).max(initial=0) > most else most
+    most = min(most, EXACT_BESIDE) if beside or np.bincount(groups[groups >= 0]).max(initial=0) > most else most
     for group in range(count):
         own = {"members": np.flatnonzero(groups == group).astype(np.int32)}
         if len(own["members"]) > most:

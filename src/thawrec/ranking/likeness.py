@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel, prefetch
+from thawrec.jit import kernel, prefetch, step
 from thawrec.neighbours.finder import Wanted
 from thawrec.text.corpus import Corpus, Texts
 
@@ -33,27 +33,24 @@ class Profile:
     `words` may repeat. `item` is the unit whose text it is, or -1.
     """
 
-    def __init__(self, corpus: Corpus, words: Array, weights: Array, frozen: Array, item: int = -1) -> None:
-        self.corpus, self.words, self.item = corpus, words, item
-        self.by_word, self.vector = _scaled(words, weights, len(corpus.vocabulary), frozen, corpus.word_share)
+    def __init__(self, corpus: Corpus, wanted: Wanted, item: int = -1) -> None:
+        self.corpus, self.wanted, self.item = corpus, wanted, item
+        self.vector, self.words, self.by_word = wanted
 
     @classmethod
     def of_text(cls, corpus: Corpus, texts: Texts) -> "Profile":
-        return cls(corpus, texts.words.indices.astype(np.int32), texts.words.data, texts.frozen[0])
+        words, weights = texts.words.indices.astype(np.int32), texts.words.data
+        return cls(corpus, _of_text(words, weights, texts.frozen[0], len(corpus.vocabulary), corpus.word_share))
 
     @classmethod
     def of_items(cls, corpus: Corpus, units: Array) -> "Profile":
-        _, words, weights = words_of(all_words(corpus), units)
-        frozen = _summed(corpus.frozen.base, corpus.frozen.tail, corpus.frozen.slots, units)
-        return cls(corpus, words, weights, frozen, units.item() if len(units) == 1 else -1)
+        texts = all_words(corpus), corpus.frozen.base, corpus.frozen.tail
+        wanted = _of_items(*texts, units, len(corpus.vocabulary), corpus.word_share)
+        return cls(corpus, wanted, units.item() if len(units) == 1 else -1)
 
     @property
     def empty(self) -> bool:
         return not len(self.words) and not self.vector.any()
-
-    @property
-    def wanted(self) -> Wanted:
-        return self.vector, self.words if self.item >= 0 else np.unique(self.words), self.by_word
 
     def likeness(self, units: Array) -> Array:
         """The same to the bit whatever other `units` come along. Negative ones get 0."""
@@ -62,18 +59,23 @@ class Profile:
 
 
 @kernel
-def _summed(base: Array, tail: Array, slots: Array, units: Array) -> Array:
-    total = np.zeros(base.shape[1], np.float32)
+def _of_items(every: Words, base: Array, tail: Array, units: Array, vocabulary: int, share: float) -> Wanted:
+    total, slots, (_, words, weights) = np.zeros(base.shape[1], np.float32), every[0], words_of(every, units)
     for item in units:
         own = base[slots[item]] if slots[item] < len(base) else tail[slots[item] - len(base)]
         for column in range(len(total)):
             total[column] += own[column]
-    return total
+    return _scaled(words, weights, total, vocabulary, share)
 
 
 @kernel
-def _scaled(words: Array, weights: Array, vocabulary: int, frozen: Array, share: float) -> tuple[Array, Array]:
-    """The weight of each word of the vocabulary, of length `share` in all; and `frozen`, as long as the rest."""
+def _of_text(words: Array, weights: Array, frozen: Array, vocabulary: int, share: float) -> Wanted:
+    return _scaled(words, weights, frozen, vocabulary, share)
+
+
+@step
+def _scaled(words: Array, weights: Array, frozen: Array, vocabulary: int, share: float) -> Wanted:
+    """The words' weights get the length `share` in all, and `frozen` the rest."""
     by_word, vector, squares, length = np.zeros(vocabulary, np.float32), np.empty(len(frozen), np.float32), 0.0, 0.0
     for entry, word in enumerate(words):
         by_word[word] += weights[entry]
@@ -88,7 +90,7 @@ def _scaled(words: Array, weights: Array, vocabulary: int, frozen: Array, share:
     scale = np.float32((1 - share) / max(np.sqrt(length), 1e-12))
     for column in range(len(frozen)):
         vector[column] = frozen[column] * scale
-    return by_word, vector
+    return vector, words, by_word
 
 
 @kernel

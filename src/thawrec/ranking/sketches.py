@@ -10,6 +10,7 @@ import numpy as np
 from thawrec.arrays import Array, Rows
 from thawrec.jit import intrinsic, kernel
 from thawrec.models.scorer import Eligible
+from thawrec.neighbours.finder import rarest
 from thawrec.neighbours.top import top
 from thawrec.parallel import blocks
 from thawrec.ranking.likeness import Profile, Words, all_words, per_corpus
@@ -82,14 +83,8 @@ def _add_words(
 ) -> None:
     """Add the likeness by words, and go from slots to items."""
     slots, _, _, _, pool, bounds = every
-    budget, word, pool_weights = POSTINGS + len(rough) // POSTINGS_SHARE, len(by_word), pool.view(np.float32)
-    while budget > 0:
-        rarer, word = word, -1
-        for other in words:  # words are numbered from the commonest
-            word = other if word < other < rarer else word
-        if word < 0:
-            break
-        budget -= starts[word + 1] - starts[word]
+    pool_weights = pool.view(np.float32)
+    for word in rarest(words, starts, POSTINGS + len(rough) // POSTINGS_SHARE):
         weight = by_word[word]
         for entry in range(np.uint64(starts[word]), np.uint64(starts[word + 1])):
             rough[np.uint64(owners[entry])] += weight * weights[entry]
