@@ -52,6 +52,25 @@ def address(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> A
 
 
 @intrinsic
+def borrowed(_: Any, fields: Any) -> Any:
+    """A kernel's tuple of arguments, whose arrays count no references. So no part of them may be returned.
+
+    Each count is an atomic instruction, which waits for every pending write to memory.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, arguments[0])
+        for place, kind in enumerate(fields):
+            if isinstance(kind, numba.types.Array):
+                array = context.make_array(kind)(context, builder, values[place])
+                array.meminfo = cgutils.get_null_value(array.meminfo.type)
+                values[place] = array._getvalue()
+        return context.make_tuple(builder, fields, values)
+
+    return fields(fields), emit
+
+
+@intrinsic
 def _prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         entry = address(context, builder, matrix, *arguments[: 1 + matrix.ndim])

@@ -85,12 +85,8 @@ def test_features_are_sums_over_the_edges_that_leave_the_history(scorer):
     shapes = np.stack([together**0.5, together**2], axis=2)
     assert features[:, 16:18] == pytest.approx(np.tensordot(weights, shapes, 1) / np.linalg.norm(weights), abs=1e-4)
     assert features[:, 8:16] == pytest.approx(np.tensordot(recent, edges, 1), abs=1e-4)
-    tower, frozen = scorer.graph.vectors[asked[:-2]] / 127, scorer.items.corpus.frozen[asked[:-2]]
-    for name, mix, vectors in (
-        ("profile", weights, tower),
-        ("recent_profile", recent, tower),
-        ("frozen_profile", weights, frozen),
-    ):
+    vectors = scorer.graph.vectors[asked[:-2]] / 127
+    for name, mix in (("profile", weights), ("recent_profile", recent)):
         profile = mix @ vectors[history]
         assert features[:, FEATURES.index(name)] == pytest.approx(
             vectors @ profile / np.linalg.norm(profile), abs=0.015

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import polars as pl
 import pytest
+import scipy.sparse as sp
 import torch
 from scipy.special import log_softmax
 from thaw.small_shop import shop_dataset
@@ -116,6 +117,14 @@ def test_no_lesson_shows_its_answer():
                 assert (query.user, item) not in trained_on
                 answers += 1
     assert answers > 1000
+
+
+def test_a_hit_among_the_removed_items_counts_for_less():
+    likes = np.zeros((40, 30), np.float32)
+    likes[:, 0], likes[np.arange(19), np.arange(1, 20)] = 1, 3
+    likes[20, 1] = 1  # 60 likes of 20 items, so the hit has 40 where 6 would count in full
+    expected = likes * np.where(np.arange(30) == 0, np.sqrt(6 / 40), 1)
+    assert holdout._hits_damped(sp.csr_array(likes)).toarray() == pytest.approx(expected)
 
 
 def test_the_ranker_learns_a_planted_rule_and_matches_torch():

@@ -15,7 +15,6 @@ from thawrec.models.thaw.request import (
     Links,
     Live,
     Net,
-    Table,
     add_likeness,
     fetch,
     fetch_vectors,
@@ -28,13 +27,12 @@ FEATURES = (
     *NUMBERS,
     *(f"recent_{name}" for name in NUMBERS),
     *("together_root", "together_squared"),  # whether many weak edges or a few strong ones
-    *("profile", "recent_profile", "frozen_profile"),
+    *("profile", "recent_profile"),
     *("likes", "trend", "anchor", "liked_nearby", "weight_sum", "age", "history", "history_in_domain"),
 )
 FEATURE_COUNT = -(-len(FEATURES) // LANES) * LANES  # the last few are zeros
-TOGETHER_ROOT, TOGETHER_SQUARED, PROFILE, RECENT_PROFILE, FROZEN_PROFILE = range(LANES, LANES + 5)
-LIKES, TREND, ANCHOR, NEARBY, WEIGHTS, AGE, LENGTH, DOMAIN_LENGTH = range(FROZEN_PROFILE + 1, len(FEATURES))
-PROFILES = (PROFILE, RECENT_PROFILE, FROZEN_PROFILE)
+TOGETHER_ROOT, TOGETHER_SQUARED, PROFILE, RECENT_PROFILE = range(LANES, LANES + 4)
+LIKES, TREND, ANCHOR, NEARBY, WEIGHTS, AGE, LENGTH, DOMAIN_LENGTH = range(RECENT_PROFILE + 1, len(FEATURES))
 
 
 class Asked(NamedTuple):
@@ -149,22 +147,19 @@ def _describe_items(net: Net, live: Live, history: History, items: Array, out: A
 
 
 @step
-def profile_vectors(net: Net, feature: int) -> tuple[Table, bool]:
-    """The vectors of one of the PROFILES, and whether the model uses it."""
-    vectors = vectors_of(net)[int(feature == FROZEN_PROFILE)]
-    return vectors, vectors.base.shape[1] > 0 and (net.ordered or feature != RECENT_PROFILE)
+def profiles(net: Net) -> range:
+    """The features that are cosines with the history."""
+    return range(PROFILE, PROFILE + (net.vectors.shape[1] > 0) * (1 + net.ordered))
 
 
 @step
 def describe(net: Net, live: Live, history: History, asked: Asked, out: Array) -> None:
     """Fill `out`, which is zeros, with the FEATURES of the asked items."""
-    for vectors in vectors_of(net):
-        fetch_vectors(vectors, history.items)
-        fetch_vectors(vectors, asked.items)
+    vectors = vectors_of(net)
+    fetch_vectors(vectors, history.items)
+    fetch_vectors(vectors, asked.items)
     add_edges(net, history, asked, 0, out)
     _describe_items(net, live, history, asked.items, out)
-    for feature in PROFILES:
-        vectors, used = profile_vectors(net, feature)
-        if used:
-            code, scale = profile_of(vectors, history, feature == RECENT_PROFILE)
-            add_likeness(vectors, code, scale, asked.items, out, feature)
+    for feature in profiles(net):
+        code, scale = profile_of(vectors, history, feature == RECENT_PROFILE)
+        add_likeness(vectors, code, scale, asked.items, out, feature)

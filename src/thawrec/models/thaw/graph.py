@@ -49,9 +49,10 @@ class Graph:
             arrays |= prefixed(name, rows.added())
         return arrays
 
-    def near(self, profiles: Array, n: int) -> Array:
-        """About `n` fitted items from each index for each of the coded `profiles`, padded with -1."""
-        return np.concatenate([index.nearest(profiles, n) for index in self._indexes], axis=1)
+    def near(self, profiles: Array, n: int, mask: Array) -> Array:
+        """For each coded profile, about `n` fitted items from each index that `mask` leaves a part of; or -1."""
+        useful = [index for index in self._indexes if mask.take(index.sample).any()] or [self._unliked]
+        return np.concatenate([index.nearest(profiles, n) for index in useful], axis=1)
 
     def loose(self, items: Array) -> Array:
         """Those of `items` that are no anchors."""

@@ -18,6 +18,7 @@ MOST_LISTS = 12_000  # of each kind
 MOST_WINDOWS = 32
 MOST_ITEMS, MOST_LIKES = 50_000, 1_000_000  # beyond the first, lessons offer a sample, to users with this many likes
 FEWEST_ARRIVALS = 1 / 50  # of the latest likes
+HIT = 2  # times the mean likes of a removed item; further likes of it count for less and less
 SHORTENED = 1 / 8  # of the histories are cut to a visitor's one to three likes, which the log may not show
 
 
@@ -27,6 +28,13 @@ class Lesson(NamedTuple):
     wanted: sp.csr_array  # the strength of each query's held-out likes
     activity: Activity
     domain: int
+
+
+def _hits_damped(wanted: sp.csr_array) -> sp.csr_array:
+    """Which few new items became hits is mostly chance, and their many likes would outvote all the others."""
+    counts = np.bincount(wanted.indices)
+    shares = np.minimum(HIT * counts[counts > 0].mean() / counts[wanted.indices], 1)
+    return sp.csr_array((wanted.data * np.sqrt(shares, dtype=np.float32), wanted.indices, wanted.indptr), wanted.shape)
 
 
 class Holdout:
@@ -85,7 +93,8 @@ class Holdout:
         enough = self.dataset.calendar and arrivals.sum() > FEWEST_ARRIVALS * self.latest.sum()
         offered = ~self.removed if enough else np.ones_like(self.removed)
         likes, kept = self.likes[self._rows], self.kept[self._rows]
-        yield from self._lessons(likes, kept, item_removed[self._rows], self.removed, MOST_LISTS)
+        for lesson in self._lessons(likes, kept, item_removed[self._rows], self.removed, MOST_LISTS):
+            yield lesson._replace(wanted=_hits_damped(lesson.wanted))
         yield from self._lessons(likes, kept, (self.stripped | self.latest)[self._rows], offered, MOST_LISTS)
         if self.dataset.calendar and self.latest.any() and self.likes.time[self.latest].min() > self.activity.now:
             yield from self._live_lessons(likes, ~self.removed)

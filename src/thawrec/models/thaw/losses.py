@@ -3,12 +3,11 @@
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel, step
+from thawrec.jit import borrowed, kernel, step
 from thawrec.models.thaw.features import (
     DOMAIN_LENGTH,
     FEATURE_COUNT,
     LENGTH,
-    PROFILES,
     RECENT_PROFILE,
     TOGETHER_ROOT,
     TOGETHER_SQUARED,
@@ -17,11 +16,21 @@ from thawrec.models.thaw.features import (
     ask,
     describe,
     empty_table,
-    profile_vectors,
+    profiles,
 )
 from thawrec.models.thaw.lanes import LANES, load, store
 from thawrec.models.thaw.ranker import Ranker, forward
-from thawrec.models.thaw.request import RECENCY, History, Live, Net, add_likeness, add_vector, coded, history_of
+from thawrec.models.thaw.request import (
+    RECENCY,
+    History,
+    Live,
+    Net,
+    add_likeness,
+    add_vector,
+    coded,
+    history_of,
+    vectors_of,
+)
 
 
 @step
@@ -69,9 +78,7 @@ def _edges_without(net: Net, live: Live, history: History, asked: Asked, whole: 
 
 @step
 def _profiles_without(net: Net, history: History, items: Array, feature: int, out: Array) -> None:
-    vectors, used = profile_vectors(net, feature)
-    if not used:
-        return
+    vectors = vectors_of(net)
     terms = np.zeros((len(history.items), vectors.base.shape[1]), np.float32)
     for age, item in enumerate(history.items):
         add_vector(vectors, item, history.weights[age], terms[age])
@@ -87,14 +94,14 @@ def losses(
     net_fields: tuple, live_fields: tuple, weights: tuple, liked: Array, strengths: Array, items: Array
 ) -> Array:
     """What each item's score loses without each event: a row per item."""
-    net, live, ranker = Net(*net_fields), Live(*live_fields), Ranker(*weights)
+    net, live, ranker = Net(*borrowed(net_fields)), Live(*borrowed(live_fields)), Ranker(*borrowed(weights))
     history, asked = history_of(net, liked, strengths), ask(net, live, items, empty_table(len(items)))
     count, events = len(items), len(history.items)
     features = np.zeros(((events + 1) * count, FEATURE_COUNT), np.float32)
     without, whole, scores = features[: events * count], features[events * count :], np.empty(len(features), np.float32)
     describe(net, live, history, asked, whole)
     _edges_without(net, live, history, asked, whole, without)
-    for feature in PROFILES:
+    for feature in profiles(net):
         _profiles_without(net, history, items, feature, without)
     forward(ranker, features, scores)
     found, age = np.zeros((count, len(liked)), np.float32), 0

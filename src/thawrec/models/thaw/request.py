@@ -40,11 +40,9 @@ class Net(NamedTuple):
     overlay: Array
     overlay_ends: Array
     overlay_bounds: Array
-    slots: Array  # each item's row in `vectors` and `late_vectors` end to end, and likewise in the next two pairs
+    slots: Array  # each item's row in `vectors` and `late_vectors` end to end, and likewise in the next pair
     vectors: Array
     late_vectors: Array
-    frozen: Array  # no columns where `vectors` are the encoder's own
-    late_frozen: Array
     summaries: Array
     late_summaries: Array
     ordered: bool
@@ -91,9 +89,8 @@ def links_of(net: Net) -> tuple[Links, Links]:
 
 
 @step
-def vectors_of(net: Net) -> tuple[Table, Table]:
-    """The tower's and the encoder's."""
-    return Table(net.vectors, net.late_vectors, net.slots), Table(net.frozen, net.late_frozen, net.slots)
+def vectors_of(net: Net) -> Table:
+    return Table(net.vectors, net.late_vectors, net.slots)
 
 
 @loop

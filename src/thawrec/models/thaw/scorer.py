@@ -25,6 +25,7 @@ from thawrec.models.thaw.tower import Tower
 if TYPE_CHECKING:
     import polars as pl
 
+FILL_FROM, FILL_BESIDE_INDEX = 4096, 256  # popular items among which a short list looks for the most alike
 INDEX_SHARE = 16  # under a filter that leaves less than one item in so many, an index finds too few
 _NONE_NEAR = np.empty((0, 0), np.int32)
 
@@ -40,6 +41,7 @@ class Thaw(Scorer):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": {"epochs": 0, "ranker_steps": 600, "ranker_width": 32},
         "best": {
+            "encoder": "mpnet",
             "rounds": 5,
             "epochs": 16,
             "ranker_steps": 3000,
@@ -68,7 +70,7 @@ class Thaw(Scorer):
         """The fields of a Net."""
         graph, pool = self.graph, self.graph.overlay.pool
         edges = (graph.numbers, graph.ends, graph.offsets, pool, pool.view(np.int32), graph.overlay.bounds)
-        rows = [part for rows in (graph.vectors, graph.frozen, graph.summaries) for part in (rows.base, rows.tail)]
+        rows = [part for rows in (graph.vectors, graph.summaries) for part in (rows.base, rows.tail)]
         return *edges, graph.vectors.slots, *rows, bool(self.fitted["ordered"][0])
 
     def _live(self) -> tuple:
@@ -79,10 +81,13 @@ class Thaw(Scorer):
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
         sums = self._scratch.sums = grown(self._scratch.sums, len(eligible.mask))
         n *= self.settings.depth
-        given = (self._net, self._live(), *queries[:3], eligible[:], self.items.activity.order, n, sums)
+        indexed = self.graph.approximate and eligible.size * INDEX_SHARE >= len(eligible.mask)
+        added = len(self.items) - len(self.graph.vectors.base)  # no index has these
+        fill_from = FILL_BESIDE_INDEX if indexed and added * INDEX_SHARE <= eligible.size else FILL_FROM
+        given = (self._net, self._live(), *queries[:3], eligible[:], self.items.activity.order, n, fill_from, sums)
         chosen, profiles = shortlist(*given, _NONE_NEAR)
-        if profiles is not None and self.graph.approximate and eligible.size * INDEX_SHARE >= len(eligible.mask):
-            return shortlist(*given, self.graph.near(profiles, n))[0]
+        if profiles is not None and indexed:
+            return shortlist(*given, self.graph.near(profiles, n, eligible.mask))[0]
         return chosen
 
     def features(self, queries: Queries, items: Array) -> Array:

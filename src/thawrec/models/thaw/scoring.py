@@ -3,7 +3,7 @@
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel
+from thawrec.jit import borrowed, kernel
 from thawrec.models.thaw.features import FEATURE_COUNT, ask, describe, empty_table
 from thawrec.models.thaw.lanes import LANES, halves, store
 from thawrec.models.thaw.ranker import Ranker, forward
@@ -16,7 +16,8 @@ def score(
     kept: bool,
 ) -> tuple[Array, Array | None]:  # fmt: skip
     """The scores of each query's `items`, and if they are to be `kept`, their features."""
-    net, live, ranker, table = Net(*net_fields), Live(*live_fields), Ranker(*weights), empty_table(items.shape[1])
+    net, live, ranker = Net(*borrowed(net_fields)), Live(*borrowed(live_fields)), Ranker(*borrowed(weights))
+    (liked, strengths, items), table = borrowed((liked, strengths, items)), empty_table(items.shape[1])
     scores = np.empty(items.shape, np.float32)
     features = np.empty((len(items) if kept else 1, items.shape[1], FEATURE_COUNT), np.float32)
     for query in range(len(items)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel, loop, prefetch, step
+from thawrec.jit import borrowed, kernel, loop, prefetch, step
 from thawrec.models.thaw.edges import worth
 from thawrec.models.thaw.request import (
     RECENCY,
@@ -21,8 +21,7 @@ from thawrec.models.thaw.request import (
 from thawrec.neighbours.top import top
 
 POPULAR_SHARE = 5  # one in this many of a shortlist is there for its popularity
-FILL_FROM = 4096  # a shortlist under half full is filled with the most alike among this many popular items
-EDGES_PER_PLACE = 16  # fitted edges to eligible items that are followed for each place in the shortlist
+EDGES_PER_PLACE = 12  # fitted edges to eligible items that are followed for each place in the shortlist
 FAR, FEW_POPULAR = 2**14, 16
 USUAL_SIZE = 2**14  # a larger catalogue has more zeros among the sums, which mustn't make popularity count for less
 FEWEST_EDGES = 16  # from each item of a long history
@@ -133,7 +132,7 @@ def _more_popular(
 @step
 def _fill(net: Net, history: History, spare: Array, keep: int, chosen: Array) -> Array:
     """Fill `chosen` with the first `keep` of `spare`, and then those most like the history. Returns its profile."""
-    vectors, merit = vectors_of(net)[0], np.zeros((len(spare), 1), np.float32)
+    vectors, merit = vectors_of(net), np.zeros((len(spare), 1), np.float32)
     code, scale = profile_of(vectors, history, False)
     add_likeness(vectors, code, scale, spare, merit, 0)
     for place in range(len(spare)):
@@ -146,13 +145,16 @@ def _fill(net: Net, history: History, spare: Array, keep: int, chosen: Array) ->
 @kernel
 def shortlist(
     net_fields: tuple, live_fields: tuple, starts: Array, items: Array, weights: Array, eligible: tuple,
-    order: Array, n: int, sums: Array, near: Array,
+    order: Array, n: int, fill_from: int, sums: Array, near: Array,
 ) -> tuple[Array, Array | None]:  # fmt: skip
     """Each query's items, and the profile of each query whose edges reached too few, if there are any.
 
-    `near` may offer further items for each of those. `sums` is scratch space: zeros, one per item.
+    Those get the most alike among `fill_from` popular items, and among their row of `near`, if that has columns.
+    `sums` is scratch space: zeros, one per item.
     """
-    net, live, (mask, count, barred_starts, all_barred) = Net(*net_fields), Live(*live_fields), eligible
+    net, live = Net(*borrowed(net_fields)), Live(*borrowed(live_fields))
+    mask, count, barred_starts, all_barred = borrowed(eligible)
+    items, weights, order, sums = borrowed((items, weights, order, sums))
     chosen, profiles = (
         np.full((len(starts) - 1, n), -1, np.int32),
         np.empty((len(starts) - 1, net.vectors.shape[1]), np.int8),
@@ -168,7 +170,7 @@ def shortlist(
         _mark(sums, barred, 1)
         _mark(sums, chosen[row, :found], 1)
 
-        wanted = FILL_FROM + n if found < n // 2 else n - found
+        wanted = fill_from + n if found < n // 2 else n - found
         spare, spares, place = np.empty(wanted + near.shape[1], np.int32), 0, 0
         while spares < wanted:
             if place == listed:

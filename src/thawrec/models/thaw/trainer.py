@@ -122,7 +122,8 @@ class _Fit:
         anchors, groups = Anchors.of(described, self.items, self.settings), np.full(len(self.items), -1)
         groups[linked[~anchors.mask[linked]]] = 0
         graph = link_fitted(anchors.on(self.options.device), linked, found, self.options.threads)
-        graph |= prefixed("unliked", build_indexes(anchors.side.text, groups, 1, self.options))
+        beside = any(index.approximate for index in anchors.by_text)
+        graph |= prefixed("unliked", build_indexes(anchors.side.text, groups, 1, self.options, beside))
         fitted = prefixed("anchors", described) | prefixed("graph", graph)
         return fitted | {"ordered": np.array([self.ordered]), "circles": self.circles}, linked[groups[linked] == 0]
 
