@@ -36,9 +36,9 @@ SOME_IDS = st.lists(st.sampled_from(ODD) | st.text("ab\0é", max_size=3), max_si
 @settings(derandomize=True, deadline=None)
 @given(st.lists(SOME_IDS, min_size=1, max_size=4), SOME_IDS)
 def test_the_lookup_finds_what_a_dict_would(batches, asked):
-    lookup, groups, numbers = Lookup([]), [], {}
+    lookup, groups, numbers = Lookup(pl.Series(dtype=pl.String)), [], {}
     for group, batch in enumerate(map(sorted, map(set, batches))):
-        lookup.extend(batch)
+        lookup.extend(pl.Series(batch, dtype=pl.String))
         numbers |= {(group, name): len(groups) + place for place, name in enumerate(batch) if name}
         groups += [group] * len(batch)
         if numbers:

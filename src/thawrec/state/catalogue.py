@@ -80,7 +80,9 @@ class Catalogue:
 
     def rows(self, keys: Iterable[tuple[str, str]]) -> Array:
         """The row of each (domain, id), or -1."""
-        keys, numbers = list(keys), {domain: number for number, domain in enumerate(self.domains)}
+        if not (keys := list(keys)):  # without making the lookup
+            return np.empty(0, np.int32)
+        numbers = {domain: number for number, domain in enumerate(self.domains)}
         wanted = np.array([[numbers.get(domain, -1) for domain, _ in keys]], np.int32)
         return self.ids.lookup.find([item for _, item in keys], self.domain, wanted)
 

@@ -26,7 +26,7 @@ class Ids:
 
     @cached_property
     def lookup(self) -> Lookup:
-        return Lookup(self.series.fill_null("").to_list())
+        return Lookup(self.series)
 
     def extend(self, ids: pl.Series) -> None:
         known, self._count = len(self), len(self) + len(ids)
@@ -34,7 +34,7 @@ class Ids:
             self.names = grown(self.names, len(self))
             self.names[known : len(self)] = ids.to_list()
         if "lookup" in self.__dict__:
-            self.lookup.extend(ids.to_list())
+            self.lookup.extend(ids)
         series = pl.concat([self.series, ids], rechunk=False)
         if series.n_chunks() > MOST_CHUNKS:  # the first ids stay as they are, so that the cost doesn't depend on them
             series = pl.concat([series.head(self._settled), series.slice(self._settled).rechunk()], rechunk=False)

@@ -1,13 +1,14 @@
 """From ids to their numbers.
 
-A dict of a million ids takes half a second to make, and waits for memory four times for each id that it finds. This
-table is made in a tenth of that, and the ids of one request wait together.
+A dict of a million ids needs a Python object for each, and waits for memory four times for each id that it finds. This
+table holds only their bytes, and the ids of one request wait together.
 """
 
 import secrets
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from thawrec.arrays import Array, grown
 from thawrec.jit import kernel, loop, prefetch, step
@@ -17,25 +18,23 @@ _ANY_GROUP, _NO_GROUPS = np.zeros((1, 1), np.int32), np.empty(0, np.int32)
 _SEED = secrets.randbits(63)  # so that nobody can choose ids that collide
 
 
-def _joined(ids: Sequence[str]) -> bytes:
-    return (_END.join(ids) + _END).encode(errors="surrogateescape")
-
-
 class Lookup:
-    """Numbers count from 0 in the order given. An id may have several, in different groups. "" is never found."""
+    """Numbers count from 0 in the order given. An id may have several, in different groups. "" and null are in none."""
 
-    def __init__(self, ids: Sequence[str]) -> None:
+    def __init__(self, ids: pl.Series) -> None:
         self._text, self._starts = np.empty(0, np.uint8), np.zeros(1, np.int64)
         self._heads = self._chain = np.empty(0, np.int32)  # the last number in each bucket, and the one before each
         self._count = 0
         self.extend(ids)
 
-    def extend(self, ids: Sequence[str]) -> None:
+    def extend(self, ids: pl.Series) -> None:
         known, self._count = self._count, self._count + len(ids)
-        text, used = np.frombuffer(_joined(ids), np.uint8)[: None if len(ids) else 0], self._starts[known]
+        ids, used = ids.fill_null("") + " ", self._starts[known]  # each space becomes the mark of an end
+        text, sizes = np.frombuffer(ids.str.join().item().encode(), np.uint8), ids.str.len_bytes().to_numpy()
         self._text, self._starts = grown(self._text, used + len(text)), grown(self._starts, self._count + 1)
         self._text[used : used + len(text)] = text
-        self._starts[known + 1 : self._count + 1] = used + 1 + np.flatnonzero(text == _END_BYTE)
+        self._starts[known + 1 : self._count + 1] = stops = used + sizes.cumsum(dtype=np.int64)
+        self._text[stops - 1] = _END_BYTE
         self._chain = grown(self._chain, self._count)
         if self._count >= len(self._heads):
             self._heads, known = np.full(2 << self._count.bit_length(), -1, np.int32), 0
@@ -50,7 +49,8 @@ class Lookup:
 
         `groups` has each number's.
         """
-        return _find(self._table, _joined(ids), len(ids), groups, wanted)
+        asked = (_END.join(ids) + _END).encode(errors="surrogateescape")
+        return _find(self._table, asked, len(ids), groups, wanted)
 
 
 @loop
