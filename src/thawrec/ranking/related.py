@@ -67,10 +67,8 @@ class _ByText(Scorer):
             mask = mask.copy()
             mask[barred], barred = False, barred[:0]
         near = self.items.corpus.near(self._profile.wanted, mask, self._domains, k + len(barred))
-        for item in barred.tolist():
-            near = near[near != item]
         near.sort()
-        return near
+        return near[_are_eligible(near, eligible)]
 
     def score(self, queries: Queries, items: Array) -> Array:
         return self._profile.likeness(items[0])[None]
