@@ -16,8 +16,8 @@ from thawrec.models.activity import Activity
 from thawrec.models.thaw import holdout
 from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 from thawrec.models.thaw.holdout import Holdout
-from thawrec.models.thaw.ranker import forward
-from thawrec.models.thaw.ranker_training import Lists, gradients, train_ranker
+from thawrec.models.thaw.ranker import LINEAR, Ranker, forward
+from thawrec.models.thaw.ranker_training import Lists, add_gradients, train_ranker
 from thawrec.models.thaw.settings import TowerSettings
 from thawrec.models.thaw.tower import Tower
 from thawrec.models.thaw.tower_training import _Trainer, _untrained
@@ -145,7 +145,9 @@ def test_the_ranker_learns_a_planted_rule_and_matches_torch():
 
     gains = torch.tensor([2.0, 0, 0, 1, 0, 0, 0, 0, -1, -1]).repeat(1500, 1)
     (-(expected[:, :8].log_softmax(1) * gains[:, :8]).sum(1).mean() / 3**0.5).backward()
-    for ours, weight in zip(gradients(arrays[2:], inputs.detach().numpy(), gains.numpy()), weights, strict=True):
+    slopes, no_blurs = Ranker(*map(np.zeros_like, ranker)), np.zeros((1500, 10, 2), np.float32)
+    add_gradients(ranker, Lists(features, gains.numpy()), np.arange(1500), no_blurs, slopes)
+    for ours, weight in zip([slopes.inputs[LINEAR], slopes.hidden, *slopes.units], weights, strict=True):
         assert ours == pytest.approx(weight.grad.numpy(), abs=1e-3)
 
 

@@ -101,4 +101,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 
 magnitude, root = _unary("fabs"), _unary("sqrt")
 larger = _binary(lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
+if_positive = _binary(
+    lambda builder, test, value: builder.select(builder.fcmp_ordered(">", test, _VECTOR(None)), value, _VECTOR(None))
+)
 halves = _binary(lambda builder, first, second: builder.shuffle_vector(first, second, _PLACES([*range(8, 24)])))

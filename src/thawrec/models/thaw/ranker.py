@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import step
+from thawrec.jit import loop, step
 from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 from thawrec.models.thaw.lanes import LANES, halves, larger, load, magnitude, root, store, total
 
@@ -38,22 +38,29 @@ class Ranker(NamedTuple):
         return cls(inputs, np.zeros((FEATURE_COUNT, 0), np.float32), np.zeros((2, 0), np.float32))
 
 
-def squash(value: Array) -> Array:
-    """Tames the long tails of sums, as asinh would at a tenth of the cost."""
-    return value / np.sqrt(1 + np.abs(value))
+@step
+def squashed(ranker: Ranker, features: Array) -> Array:
+    """Standardised, with the long tails of sums tamed as asinh would at a tenth of the cost."""
+    scaling, inputs = ranker.inputs, np.empty(features.shape, np.float32)
+    for row in range(len(features)):
+        for column in range(0, FEATURE_COUNT, LANES):
+            value = (load(features, row, column) - load(scaling, CENTRE, column)) * load(scaling, SCALE, column)
+            store(inputs, row, column, value / root(magnitude(value) + 1))
+    return inputs
 
 
 @step
 def forward(ranker: Ranker, features: Array, scores: Array) -> None:
     """Score each row of `features`."""
+    propagate(ranker, squashed(ranker, features), scores, None)
+
+
+@loop
+def propagate(ranker: Ranker, inputs: Array, scores: Array, units: Array | None) -> None:
+    """Score each row of `inputs`, and for training, keep what enters its hidden `units`."""
     scaling, hidden, rest = ranker
-    inputs = np.empty(features.shape, np.float32)
-    for row in range(len(features)):
-        for column in range(0, FEATURE_COUNT, LANES):
-            value = (load(features, row, column) - load(scaling, CENTRE, column)) * load(scaling, SCALE, column)
-            store(inputs, row, column, value / root(magnitude(value) + 1))
-    for row in range(0, len(features), 2):  # two at a time, so that each weight that is loaded serves twice
-        other = min(row + 1, len(features) - 1)
+    for row in range(0, len(inputs), 2):  # two at a time, so that each weight that is loaded serves twice
+        other = min(row + 1, len(inputs) - 1)
         first = second = halves(0, 0)
         for column in range(0, FEATURE_COUNT, LANES):
             first = first + load(inputs, row, column) * load(scaling, LINEAR, column)
@@ -65,6 +72,11 @@ def forward(ranker: Ranker, features: Array, scores: Array) -> None:
                 lows, highs = load(hidden, feature, low), load(hidden, feature, high)
                 a, b = a + inputs[row, feature] * lows, b + inputs[row, feature] * highs
                 c, d = c + inputs[other, feature] * lows, d + inputs[other, feature] * highs
+            if units is not None:
+                store(units, row, low, a)
+                store(units, row, high, b)
+                store(units, other, low, c)
+                store(units, other, high, d)
             lows, highs = load(rest, OUTPUT, low), load(rest, OUTPUT, high)
             first = first + larger(a, 0) * lows + larger(b, 0) * highs
             second = second + larger(c, 0) * lows + larger(d, 0) * highs
