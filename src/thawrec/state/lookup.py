@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array, grown
-from thawrec.jit import kernel, loop, prefetch, step
+from thawrec.jit import kernel, loop, prefetch
 
 _END, _END_BYTE = "\udcff", 0xFF  # no id has half a character, and UTF-8 never has that byte
 _ANY_GROUP, _NO_GROUPS = np.zeros((1, 1), np.int32), np.empty(0, np.int32)
@@ -74,35 +74,34 @@ def _link(table: tuple, first: int, stop: int) -> None:
             chain[number], heads[bucket] = heads[bucket], number
 
 
-@step
-def _firsts(table: tuple, asked: Array, count: int) -> tuple[Array, Array]:
-    """Where each asked id starts, and the first number to compare it with, which is on its way from memory."""
-    (text, starts, heads, chain, seed), own, firsts = table, np.zeros(count + 1, np.int64), np.empty(count, np.int32)
-    for place in range(count):
-        firsts[place], own[place + 1] = _bucket(asked, own[place], seed, len(heads))
-        prefetch(heads, firsts[place])
-    for place in range(count):
-        firsts[place] = heads[firsts[place]]
-        prefetch(starts, firsts[place])
-        prefetch(chain, firsts[place])
-    for number in firsts:
-        prefetch(text, starts[max(number, 0)])
-    return own, firsts
-
-
 @kernel
 def _find(table: tuple, asked: Array, count: int, groups: Array, wanted: Array) -> Array:
-    (text, starts, _, chain, _), (own, firsts) = table, _firsts(table, asked, count)
+    (text, starts, heads, chain, seed), own = table, np.zeros(count + 1, np.int64)
+    places, numbers, left = np.empty(count, np.int32), np.empty(count, np.int32), count
+    for place in range(count):
+        places[place], (numbers[place], own[place + 1]) = place, _bucket(asked, own[place], seed, len(heads))
+        prefetch(heads, numbers[place])
     if count and own[count] != len(asked):
         raise ValueError("An id holds half a character.")
-    found = np.full(len(wanted) * count, -1, np.int32)
-    for place, number in enumerate(firsts):
-        while number >= 0:
+    found, following = np.full(len(wanted) * count, -1, np.int32), heads
+    while left:  # each round takes every id one link down its chain
+        waiting, left = left, 0
+        for entry in range(waiting):
+            places[left], numbers[left] = places[entry], following[numbers[entry]]
+            left += numbers[left] >= 0
+        for number in numbers[:left]:
+            prefetch(starts, number)
+            prefetch(chain, number)
+            prefetch(groups, number)
+        for number in numbers[:left]:
+            prefetch(text, starts[number])
+        for entry in range(left):
+            place, number = places[entry], numbers[entry]
             start, length, same = starts[number], own[place + 1] - own[place], 0
             while same < length and text[start + same] == asked[own[place] + same]:
                 same += 1
             for row in range(len(wanted) if same == length == starts[number + 1] - start else 0):
                 if not len(groups) or groups[number] == wanted[row, min(place, wanted.shape[1] - 1)]:
                     found[row * count + place] = number
-            number = chain[number]
+        following = chain
     return found
