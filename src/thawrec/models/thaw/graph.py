@@ -51,7 +51,7 @@ class Graph:
 
     def near(self, profiles: Array, n: int, mask: Array) -> Array:
         """For each coded profile, about `n` fitted items from each index that `mask` leaves a part of; or -1."""
-        useful = [index for index in self._indexes if mask.take(index.sample).any()] or [self._unliked]
+        useful = [index for index in self._indexes if np.count_nonzero(mask.take(index.sample))] or [self._unliked]
         return np.concatenate([index.nearest(profiles, n) for index in useful], axis=1)
 
     def loose(self, items: Array) -> Array:

@@ -19,7 +19,7 @@ from thawrec.models.thaw.losses import losses
 from thawrec.models.thaw.ranker import Ranker
 from thawrec.models.thaw.scoring import score
 from thawrec.models.thaw.settings import ThawSettings
-from thawrec.models.thaw.shortlist import shortlist
+from thawrec.models.thaw.shortlist import refill, shortlist
 from thawrec.models.thaw.tower import Tower
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 FILL_FROM, FILL_BESIDE_INDEX = 4096, 256  # popular items among which a short list looks for the most alike
 INDEX_SHARE = 16  # under a filter that leaves less than one item in so many, an index finds too few
-_NONE_NEAR = np.empty((0, 0), np.int32)
 
 
 class _Scratch(threading.local):
@@ -85,9 +84,9 @@ class Thaw(Scorer):
         added = len(self.items) - len(self.graph.vectors.base)  # no index has these
         fill_from = FILL_BESIDE_INDEX if indexed and added * INDEX_SHARE <= eligible.size else FILL_FROM
         given = (self._net, self._live(), *queries[:3], eligible[:], self.items.activity.order, n, fill_from, sums)
-        chosen, profiles = shortlist(*given, _NONE_NEAR)
-        if profiles is not None and indexed:
-            return shortlist(*given, self.graph.near(profiles, n, eligible.mask))[0]
+        chosen, short = shortlist(*given)
+        if short and indexed:
+            refill(self._net, eligible[:], sums, chosen, *short, self.graph.near(short[0], n, eligible.mask))
         return chosen
 
     def features(self, queries: Queries, items: Array) -> Array:

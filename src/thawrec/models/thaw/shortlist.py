@@ -13,6 +13,7 @@ from thawrec.models.thaw.request import (
     Net,
     add_likeness,
     fetch,
+    fetch_vectors,
     history_of,
     links_of,
     profile_of,
@@ -22,7 +23,7 @@ from thawrec.neighbours.top import top
 
 POPULAR_SHARE = 5  # one in this many of a shortlist is there for its popularity
 EDGES_PER_PLACE = 12  # fitted edges to eligible items that are followed for each place in the shortlist
-FAR, FEW_POPULAR = 2**14, 16
+FAR, FEW_POPULAR = 2**12, 16
 USUAL_SIZE = 2**14  # a larger catalogue has more zeros among the sums, which mustn't make popularity count for less
 FEWEST_EDGES = 16  # from each item of a long history
 
@@ -130,35 +131,30 @@ def _more_popular(
 
 
 @step
-def _fill(net: Net, history: History, spare: Array, keep: int, chosen: Array) -> Array:
-    """Fill `chosen` with the first `keep` of `spare`, and then those most like the history. Returns its profile."""
-    vectors, merit = vectors_of(net), np.zeros((len(spare), 1), np.float32)
-    code, scale = profile_of(vectors, history, False)
-    add_likeness(vectors, code, scale, spare, merit, 0)
-    for place in range(len(spare)):
-        merit[place, 0] += 2 * (place < keep) - 1e-7 * place
+def _fill(net: Net, code: Array, spare: Array, chosen: Array) -> None:
+    """Fill `chosen` with those of `spare` that are most like the coded profile."""
+    merit = np.zeros((len(spare), 1), np.float32)
+    fetch_vectors(vectors_of(net), spare)
+    add_likeness(vectors_of(net), code, 1.0, spare, merit, 0)
     for column, place in enumerate(top(merit.reshape(-1), len(chosen), -np.inf)):
         chosen[column] = spare[place]
-    return code
 
 
 @kernel
 def shortlist(
     net_fields: tuple, live_fields: tuple, starts: Array, items: Array, weights: Array, eligible: tuple,
-    order: Array, n: int, fill_from: int, sums: Array, near: Array,
-) -> tuple[Array, Array | None]:  # fmt: skip
-    """Each query's items, and the profile of each query whose edges reached too few, if there are any.
+    order: Array, n: int, fill_from: int, sums: Array,
+) -> tuple[Array, tuple[Array, Array] | None]:  # fmt: skip
+    """Each query's items. One whose edges reached too few gets the most alike among `fill_from` popular items.
 
-    Those get the most alike among `fill_from` popular items, and among their row of `near`, if that has columns.
-    `sums` is scratch space: zeros, one per item.
+    If an index could offer such queries more, it also returns their profiles, and the row and column where each fill
+    starts. `sums` is scratch space: zeros, one per item.
     """
     net, live = Net(*borrowed(net_fields)), Live(*borrowed(live_fields))
     mask, count, barred_starts, all_barred = borrowed(eligible)
     items, weights, order, sums = borrowed((items, weights, order, sums))
-    chosen, profiles = (
-        np.full((len(starts) - 1, n), -1, np.int32),
-        np.empty((len(starts) - 1, net.vectors.shape[1]), np.int8),
-    )
+    chosen, fills = np.full((len(starts) - 1, n), -1, np.int32), np.empty((len(starts) - 1, 2), np.int64)
+    profiles = np.empty((len(chosen), net.vectors.shape[1]), np.int8)
     popular, listed, walked, short = np.empty(0, np.int32), 0, 0, 0  # found as needed, once for the batch
     for row in range(len(chosen)):
         history = history_of(net, items[starts[row] : starts[row + 1]], weights[starts[row] : starts[row + 1]])
@@ -171,7 +167,7 @@ def shortlist(
         _mark(sums, chosen[row, :found], 1)
 
         wanted = fill_from + n if found < n // 2 else n - found
-        spare, spares, place = np.empty(wanted + near.shape[1], np.int32), 0, 0
+        spare, spares, place = np.empty(wanted, np.int32), 0, 0
         while spares < wanted:
             if place == listed:
                 popular, listed, walked = _more_popular(order, mask, count, popular, listed, walked)
@@ -179,20 +175,37 @@ def shortlist(
                 break
             spare[spares] = popular[place]
             spares, place = spares + (sums[popular[place]] == 0), place + 1
-        if found < n // 2 and spares == wanted:  # there are more, which an index could offer
-            _mark(sums, spare[:spares], 1)
-            for column in range(near.shape[1]):
-                item = spare[spares] = near[short, column]
-                spares += item >= 0 and mask[item] and sums[item] == 0
-            _mark(sums, spare[:spares], 0)
-        if spares > n - found:
-            code = _fill(net, history, spare[:spares], n // POPULAR_SHARE, chosen[row, found:])
+        plain = spares if spares <= n - found else n // POPULAR_SHARE
+        for column in range(plain):
+            chosen[row, found + column] = spare[column]
+        if plain < spares:
+            code = profile_of(vectors_of(net), history, False)[0]
+            _fill(net, code, spare[plain:spares], chosen[row, found + plain :])
             for column in range(code.shape[1]):
                 profiles[short, column] = code[0, column]
-            short += spares >= wanted
-        else:
-            for column in range(spares):
-                chosen[row, found + column] = spare[column]
+            fills[short, 0], fills[short, 1], short = row, found + plain, short + (spares == wanted)
         _mark(sums, barred, 0)
         _mark(sums, chosen[row, :found], 0)
-    return chosen, profiles[:short] if short else None
+    return chosen, (profiles[:short], fills[:short]) if short else None
+
+
+@kernel
+def refill(
+    net_fields: tuple, eligible: tuple, sums: Array, chosen: Array, profiles: Array, fills: Array, near: Array
+) -> None:
+    """Let each profile's row of `near` compete for the places that `shortlist` filled."""
+    net, (mask, _, barred_starts, all_barred) = Net(*borrowed(net_fields)), borrowed(eligible)
+    spare = np.empty(chosen.shape[1] + near.shape[1], np.int32)
+    for short in range(len(fills)):
+        own, first, spares = chosen[fills[short, 0]], fills[short, 1], 0
+        barred = all_barred[barred_starts[fills[short, 0]] : barred_starts[fills[short, 0] + 1]]
+        _mark(sums, barred, 1)
+        _mark(sums, own, 1)
+        for item in own[first:]:
+            spare[spares], spares = item, spares + 1
+        for item in near[short]:
+            spare[spares] = item
+            spares += item >= 0 and mask[item] and sums[item] == 0
+        _mark(sums, barred, 0)
+        _mark(sums, own, 0)
+        _fill(net, profiles[short : short + 1], spare[:spares], own[first:])
