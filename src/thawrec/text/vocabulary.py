@@ -120,5 +120,6 @@ class Vocabulary:
             columns.append(counts.indices.astype(np.int32))
             sizes.append(size)
         starts = offsets(np.concatenate(sizes))
-        whole = np.concatenate(weights), np.concatenate(columns, dtype=np.int64), starts
+        kind = sp.get_index_dtype(maxval=starts[-1])  # or SciPy would widen the columns to match `starts`
+        whole = np.concatenate(weights), np.concatenate(columns, dtype=kind), starts.astype(kind)
         return sp.csr_array(whole, (len(starts) - 1, len(self)))
