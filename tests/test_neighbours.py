@@ -83,6 +83,19 @@ def test_a_walk_finds_what_faiss_does_in_the_same_graph():
     assert np.mean(list(map(np.isin, expected, index.nearest(codes[5900:], 30)))) > 0.98
 
 
+@pytest.mark.parametrize("copies", [1, 40])
+def test_a_walk_from_a_member_finds_its_nearest_even_among_its_copies(copies):
+    random = np.random.default_rng(0)
+    codes = codes_of(unit(random.normal(size=(4000, 8))))
+    codes[: 20 * copies] = codes[:20].repeat(copies, axis=0)
+    groups = np.where(np.arange(4000) % 9 == 8, -1, 0)
+    (index,) = open_indexes(codes, build_indexes(codes, groups, 1, FitOptions(index="approximate", threads=1)))
+    owners = np.arange(800, dtype=np.int32)
+    found, products = index.nearest(codes[:800], 60, owners), codes[:800].astype(int) @ codes.T * (groups == 0)
+    assert (found >= 0).all()
+    assert (np.take_along_axis(products, found, 1) >= np.sort(products)[:, [-60]]).mean() > 0.9
+
+
 @pytest.mark.parametrize("kind", ["exact", "approximate"])
 @pytest.mark.parametrize("share", [1, 0.3, 0.05, 0.004, 0])
 def test_a_filtered_search_finds_the_nearest_that_are_allowed(kind, share):

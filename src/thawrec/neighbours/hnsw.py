@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel, loop, prefetch
+from thawrec.jit import borrowed, kernel, loop, prefetch
 from thawrec.neighbours.codes import fetched_cosines
-from thawrec.neighbours.top import sort_key, top
+from thawrec.neighbours.top import place_among, sort_key, top
 from thawrec.parallel import blocks, thread_count
 from thawrec.progress import track
 
@@ -53,18 +53,25 @@ def _insert(beam: Array, size: int, key: int) -> int:
 
 
 @kernel
-def walk(queries: Array, codes: Array, members: Array, layers: tuple, allowed: Array, width: int, k: int) -> Array:
+def walk(
+    queries: Array, owners: Array, codes: Array, members: Array, layers: tuple, allowed: Array, width: int, k: int
+) -> Array:
     """As `Index.nearest`, keeping to the `allowed` rows unless that is empty.
 
     A walk ends when it has followed the links of the `width` best nodes that it has met.
     """
-    (links, starts, entry), found = layers, np.full((len(queries), k), -1, np.int32)
+    (links, starts, entry), found = borrowed(layers), np.full((len(queries), k), -1, np.int32)
+    queries, codes, members, allowed = borrowed((queries, codes, members, allowed))
     nodes, items = np.empty(len(members) + 1, np.int32), np.empty(len(members), np.int32)  # in the order met
     alike, is_met = np.empty(len(members), np.float32), np.zeros(len(members) // 8 + 1, np.uint8)
     beam = np.empty(width + 1, np.int64)  # a key has the cosine, the node, and last a bit for "not yet followed"
     for row in range(len(queries)):
         nodes[0], layer, judged, met, size, turn = entry[0], entry[1], 0, 1, 0, 0
-        is_met[entry[0] >> 3] = 1 << (entry[0] & 7)
+        own = place_among(members, owners[row]) if len(owners) else -1
+        if own >= 0 and own != entry[0]:  # the entry stays, as a way on if copies of one vector link only each other
+            nodes[1], layer, met = own, 0, 2
+        for node in nodes[:met]:
+            is_met[node >> 3] |= 1 << (node & 7)
         while True:
             for place in range(judged, met):
                 items[place] = members[nodes[place]]

@@ -20,7 +20,7 @@ EXACT_BESIDE = 4000  # where another index is approximate, a request shouldn't w
 SEARCH_WIDTH = 64  # HNSW's efSearch
 WALK_COST = 32  # exact comparisons that take as long as one more in the width of a walk
 SPARE, SAMPLE = 2, 256
-_ALL = np.empty(0, bool)
+_ALL, NO_OWNERS = np.empty(0, bool), np.empty(0, np.int32)
 
 
 class Index:
@@ -37,21 +37,25 @@ class Index:
     def on(self, device: str) -> "Index":
         return Index(self.codes, self.arrays, device)
 
-    def nearest(self, queries: Array, k: int) -> Array:
-        """For each of the coded `queries`, up to `k` members that point its way, in no order and padded with -1."""
+    def nearest(self, queries: Array, k: int, owners: Array = NO_OWNERS) -> Array:
+        """For each of the coded `queries`, up to `k` members that point its way, in no order and padded with -1.
+
+        `owners` has the row that each query is the vector of. A walk from a member needn't find its way there first.
+        """
         if not (len(queries) and len(self.members)):
             return np.full((len(queries), k), -1, np.int32)
         if len(self.members) >= FEWEST_FOR_GPU and has_gpu(self.device):
             return self._by_gpu(queries, k)
         if self.approximate:
-            return walk(queries, self.codes, self.members, self._layers, _ALL, max(SEARCH_WIDTH, 2 * k // 3), k)
+            width = max(SEARCH_WIDTH, 2 * k // 3)
+            return walk(queries, owners, self.codes, self.members, self._layers, _ALL, width, k)
         return _nearest(queries, self.codes, self.members, k)
 
-    def around(self, query: Array, k: int, allowed: Array) -> Array:
+    def around(self, query: Array, k: int, allowed: Array, owner: Array = NO_OWNERS) -> Array:
         """For a batch of one: the `k` nearest `allowed` members, among twice as many that are near."""
         for width in (k // 2 + 1, 8 * k) if self.approximate else ():
             if width * WALK_COST < len(self.members):
-                found = walk(query, self.codes, self.members, self._layers, allowed, width, SPARE * k)[0]
+                found = walk(query, owner, self.codes, self.members, self._layers, allowed, width, SPARE * k)[0]
                 if found[k - 1] >= 0:
                     return found
         return _nearest(query, self.codes, self.members[allowed.take(self.members)], SPARE * k)[0]

@@ -75,21 +75,38 @@ def _slot(places: Array, found: Array, column: int) -> int:
 
 
 @step
+def places_of(columns: Array, room: int) -> Array:
+    """A hash table of the distinct `columns`, with over `room` slots. Each holds a place plus one, or 0."""
+    size = 1
+    while size <= room:
+        size *= 2
+    places = np.zeros(size, np.int32)
+    for place, column in enumerate(columns):
+        places[_slot(places, columns, column)] = place + 1
+    return places
+
+
+@loop
+def value_at(places: Array, columns: Array, values: Array, column: int) -> np.float32:
+    """Of a sparse row, given `places_of` its columns."""
+    place = places[_slot(places, columns, column)]
+    return values[place - 1] if place else np.float32(0)
+
+
+@step
 def mixed_rows(matrix: tuple, rows: Array, weights: Array, first: Array) -> tuple[Array, Array]:
     """The columns and values of a weighted sum of a few rows of a Sparse. The distinct columns `first` come first.
 
     It adds up in a hash table, since clearing a number for every column would be most of one request's time.
     """
-    (starts, columns, values), entries, room, size = matrix, len(first), 1, len(first)
+    (starts, columns, values), entries, size = matrix, len(first), len(first)
     for row in rows:
         prefetch(columns, starts[row])
         prefetch(values, starts[row])
         entries += starts[row + 1] - starts[row]
-    while room <= 2 * entries:
-        room *= 2
-    places, found, sums = np.zeros(room, np.int32), np.empty(entries, np.int32), np.zeros(entries, np.float32)
+    places, found, sums = places_of(first, 2 * entries), np.empty(entries, np.int32), np.zeros(entries, np.float32)
     for place, column in enumerate(first):
-        found[place], places[_slot(places, found, column)] = column, place + 1
+        found[place] = column
     for term, row in enumerate(rows):
         for entry in range(starts[row], starts[row + 1]):
             slot = _slot(places, found, columns[entry])

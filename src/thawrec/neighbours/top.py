@@ -67,3 +67,13 @@ def taken(values: Array, places: Array) -> Array:
     for position, place in enumerate(places):
         found[position] = values[place]
     return found
+
+
+@loop
+def place_among(rising: Array, value: int) -> int:
+    """Where `value` is, or -1."""
+    place, span = 0, len(rising)
+    while span > 1:
+        place += span // 2 * (rising[place + span // 2] <= value)
+        span -= span // 2
+    return place if span and rising[place] == value else -1

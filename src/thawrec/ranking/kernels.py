@@ -4,6 +4,7 @@ import numpy as np
 
 from thawrec.arrays import Array
 from thawrec.jit import kernel, loop, step
+from thawrec.neighbours.top import place_among
 from thawrec.ranking.results import OTHER_DOMAINS
 
 _MAGNITUDE, _INFINITY, _SPENT = 0x7FFFFFFF, 0x7F800000, 2**63 - 1
@@ -68,11 +69,8 @@ def unbarred(units: Array, starts: Array, barred: Array) -> Array:
         for column in range(len(units)):
             found[row, column] = units[column]
         for item in barred[starts[row] : starts[row + 1]]:
-            column, span = 0, len(units)
-            while span > 1:
-                column += span // 2 * (units[column + span // 2] <= item)
-                span -= span // 2
-            if span and units[column] == item:
+            column = place_among(units, item)
+            if column >= 0:
                 found[row, column] = -1
     return found
 

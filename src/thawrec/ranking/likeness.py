@@ -1,18 +1,22 @@
 """How alike texts are, for a few items at a time or for all."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from thawrec.arrays import Array
-from thawrec.jit import kernel, prefetch, step
+from thawrec.jit import borrowed, kernel, prefetch, step
+from thawrec.neighbours.codes import dot
 from thawrec.neighbours.finder import Wanted
+from thawrec.neighbours.index import NO_OWNERS
+from thawrec.neighbours.sparse import mixed_rows, places_of, value_at
 from thawrec.text.corpus import Corpus, Texts
 
 T = TypeVar("T")
 AHEAD, LINE = 4, 16  # a shortlist's texts are fetched from memory so many items early, so many numbers at a time
+SLOTS_PER_WORD = 32  # nearly every other word then meets an empty slot
 Words = tuple[Array, ...]  # every item's words, as `all_words` gives them
 
 
@@ -27,70 +31,56 @@ def all_words(corpus: Corpus) -> Words:
     return corpus.frozen.slots, fitted.indptr, fitted.indices, fitted.data, late.pool, late.bounds
 
 
-class Profile:
-    """Some text as the vectors whose products with an item's own add up to their likeness.
+class Profile(NamedTuple):
+    """Some text to compare the items of a corpus with."""
 
-    `words` may repeat. `item` is the unit whose text it is, or -1.
-    """
-
-    def __init__(self, corpus: Corpus, wanted: Wanted, item: int = -1) -> None:
-        self.corpus, self.wanted, self.item = corpus, wanted, item
-        self.vector, self.words, self.by_word = wanted
+    corpus: Corpus
+    wanted: Wanted
 
     @classmethod
     def of_text(cls, corpus: Corpus, texts: Texts) -> "Profile":
-        words, weights = texts.words.indices.astype(np.int32), texts.words.data
-        return cls(corpus, _of_text(words, weights, texts.frozen[0], len(corpus.vocabulary), corpus.word_share))
+        vector, weights = _scaled(texts.frozen[0], texts.words.data, corpus.word_share)
+        return cls(corpus, Wanted(vector, texts.words.indices.astype(np.int32), weights, NO_OWNERS))
 
     @classmethod
     def of_items(cls, corpus: Corpus, units: Array) -> "Profile":
-        texts = all_words(corpus), corpus.frozen.base, corpus.frozen.tail
-        wanted = _of_items(*texts, units, len(corpus.vocabulary), corpus.word_share)
-        return cls(corpus, wanted, units.item() if len(units) == 1 else -1)
+        summed = _of_items(all_words(corpus), corpus.frozen.base, corpus.frozen.tail, units, corpus.word_share)
+        return cls(corpus, Wanted._make((*summed, units if len(units) == 1 else NO_OWNERS)))
 
     @property
     def empty(self) -> bool:
-        return not len(self.words) and not self.vector.any()
+        return not len(self.wanted.words) and not self.wanted.vector.any()
 
     def likeness(self, units: Array) -> Array:
         """The same to the bit whatever other `units` come along. Negative ones get 0."""
         frozen = self.corpus.frozen
-        return _likeness(self.by_word, self.vector, units, frozen.base, frozen.tail, all_words(self.corpus))
+        return _likeness(*self.wanted[:3], units, frozen.base, frozen.tail, all_words(self.corpus))
 
 
 @kernel
-def _of_items(every: Words, base: Array, tail: Array, units: Array, vocabulary: int, share: float) -> Wanted:
-    total, slots, (_, words, weights) = np.zeros(base.shape[1], np.float32), every[0], words_of(every, units)
+def _of_items(every: Words, base: Array, tail: Array, units: Array, share: float) -> tuple[Array, Array, Array]:
+    total, slots, ones = np.zeros(base.shape[1], np.float32), every[0], np.ones(len(units), np.float32)
     for item in units:
         own = base[slots[item]] if slots[item] < len(base) else tail[slots[item] - len(base)]
         for column in range(len(total)):
             total[column] += own[column]
-    return _scaled(words, weights, total, vocabulary, share)
+    words, weights = mixed_rows(words_of(every, units), np.arange(len(units)), ones, units[:0])
+    vector, weights = _scaled(total, weights, share)
+    return vector, words, weights
 
 
 @kernel
-def _of_text(words: Array, weights: Array, frozen: Array, vocabulary: int, share: float) -> Wanted:
-    return _scaled(words, weights, frozen, vocabulary, share)
+def _scaled(frozen: Array, weights: Array, share: float) -> tuple[Array, Array]:
+    """The words' weights get the length `share`, and `frozen` the rest."""
+    return _of_length(frozen, 1 - share), _of_length(weights, share)
 
 
 @step
-def _scaled(words: Array, weights: Array, frozen: Array, vocabulary: int, share: float) -> Wanted:
-    """The words' weights get the length `share` in all, and `frozen` the rest."""
-    by_word, vector, squares, length = np.zeros(vocabulary, np.float32), np.empty(len(frozen), np.float32), 0.0, 0.0
-    for entry, word in enumerate(words):
-        by_word[word] += weights[entry]
-    for entry, word in enumerate(words):
-        squares += by_word[word] * weights[entry]
-    for word in words:
-        by_word[word] = 0
-    for entry, word in enumerate(words):
-        by_word[word] += weights[entry] * share / max(np.sqrt(squares), 1e-12)
-    for value in frozen:
-        length += value * value
-    scale = np.float32((1 - share) / max(np.sqrt(length), 1e-12))
-    for column in range(len(frozen)):
-        vector[column] = frozen[column] * scale
-    return vector, words, by_word
+def _of_length(vector: Array, length: float) -> Array:
+    scale, scaled = np.float32(length / max(np.sqrt(dot(vector, vector)), 1e-12)), np.empty(len(vector), np.float32)
+    for column in range(len(vector)):
+        scaled[column] = vector[column] * scale
+    return scaled
 
 
 @kernel
@@ -113,11 +103,15 @@ def words_of(every: Words, units: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _likeness(by_word: Array, vector: Array, units: Array, base: Array, tail: Array, every: Words) -> Array:
-    slots, edges, indices, data, late, bounds = every
+def _likeness(
+    vector: Array, words: Array, weights: Array, units: Array, base: Array, tail: Array, every: Words
+) -> Array:
+    (slots, edges, indices, data, late, bounds), (base, tail) = borrowed(every), borrowed((base, tail))
+    places = places_of(words, SLOTS_PER_WORD * len(words))
     found, late_weights = np.zeros(len(units), np.float32), late.view(np.float32)
     for item in units:
         prefetch(edges, item)
+        prefetch(slots, item)
     for place, item in enumerate(units):
         later = units[min(place + AHEAD, len(units) - 1)]
         if later >= 0 and slots[later] < len(base):
@@ -131,11 +125,11 @@ def _likeness(by_word: Array, vector: Array, units: Array, base: Array, tail: Ar
         if slots[item] < len(base):
             own = base[slots[item]]
             for entry in range(edges[item], edges[item + 1]):
-                total += by_word[indices[entry]] * data[entry]
+                total += value_at(places, words, weights, indices[entry]) * data[entry]
         else:
             own = tail[slots[item] - len(base)]
             for entry in range(bounds[item, 0], bounds[item, 1]):
-                total += by_word[late[entry, 0]] * late_weights[entry, 1]
+                total += value_at(places, words, weights, late[entry, 0]) * late_weights[entry, 1]
         for column in range(len(vector)):
             total += vector[column] * own[column]
         found[place] = total

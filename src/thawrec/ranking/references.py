@@ -46,9 +46,10 @@ def every_match(catalogue: Catalogue, references: list[Any], domains: list[int])
 
 def resolved(catalogue: Catalogue, references: list[Any], prefer: Any) -> tuple[Array, list[str]]:
     """`catalogue.find` of each reference, and the ids of the unknown ones."""
-    if (found := _by_domain(catalogue, references, range(len(catalogue.domains)))) is None:
-        rows = np.array([catalogue.find(reference, prefer) for reference in references], np.int32)
-    elif len(found) == 1:
+    if len(references) == 1 or (found := _by_domain(catalogue, references, range(len(catalogue.domains)))) is None:
+        each = [catalogue.find(reference, prefer) for reference in references]
+        return np.array(each, np.int32), [_id_in(one) for one, row in zip(references, each, strict=True) if row < 0]
+    if len(found) == 1:
         rows = found[0]
     elif np.count_nonzero((rows := np.maximum.reduce(found)) + 1) < np.count_nonzero(found + 1):
         shared = np.flatnonzero((found >= 0).sum(axis=0) > 1)

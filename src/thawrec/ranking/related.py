@@ -39,11 +39,6 @@ def together(scorer: Scorer, units: Array) -> tuple[Array, Array]:
     return items.astype(np.int32), (np.bincount(places, scores, len(items)) / len(units)).astype(np.float32)
 
 
-def _are_eligible(units: Array, eligible: Eligible) -> Array:
-    """For one query, and `units` in rising order."""
-    return eligible.mask[units] & (unbarred(units, eligible.starts, eligible.barred)[0] >= 0)
-
-
 class _ByText(Scorer):
     """`margin` lengthens the shortlist."""
 
@@ -68,7 +63,7 @@ class _ByText(Scorer):
             mask[barred], barred = False, barred[:0]
         near = self.items.corpus.near(self._profile.wanted, mask, self._domains, k + len(barred))
         near.sort()
-        return near[_are_eligible(near, eligible)]
+        return unbarred(near, eligible.starts, eligible.barred)[0]
 
     def score(self, queries: Queries, items: Array) -> Array:
         return self._profile.likeness(items[0])[None]
@@ -110,7 +105,7 @@ class _Together(Scorer):
         self._items, self._scores = together(state.scorer, units)
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
-        allowed = _are_eligible(self._items, eligible)
+        allowed = eligible.mask[self._items] & (unbarred(self._items, eligible.starts, eligible.barred)[0] >= 0)
         own = best(self._items[allowed], self._scores[allowed], n)
         if len(own) == n and not self._profile:  # every other item scores less
             return own[None]

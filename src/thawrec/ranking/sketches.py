@@ -11,9 +11,10 @@ from thawrec.arrays import Array, Rows
 from thawrec.jit import intrinsic, kernel
 from thawrec.models.scorer import Eligible
 from thawrec.neighbours.finder import rarest
+from thawrec.neighbours.sparse import places_of, value_at
 from thawrec.neighbours.top import top
 from thawrec.parallel import blocks
-from thawrec.ranking.likeness import Profile, Words, all_words, per_corpus
+from thawrec.ranking.likeness import SLOTS_PER_WORD, Profile, Words, all_words, per_corpus
 from thawrec.text.corpus import Corpus
 
 PARTS = 8  # of 64 bits each
@@ -43,11 +44,11 @@ class Sketches:
 
     def nearest(self, profile: Profile, eligible: Eligible, n: int) -> Array:
         """`n` eligible items in rising order, among which are nearly all of the most alike."""
-        corpus = profile.corpus
+        corpus, (vector, words, weights, owner) = profile
         bits = self._current(corpus.frozen)
-        own = bits[:, corpus.frozen.slots[profile.item]] if profile.item >= 0 else self._sketched(profile.vector[None])
-        rough = _by_bits(bits, own.flatten(), profile.vector)
-        _add_words(rough, profile.words, profile.by_word, *self._postings, corpus.late_items, all_words(corpus))
+        own = bits[:, corpus.frozen.slots[owner]] if len(owner) else self._sketched(vector[None])
+        rough = _by_bits(bits, own.flatten(), vector)
+        _add_words(rough, words, weights, self._postings, corpus.late_items, all_words(corpus))
         return _best(rough, eligible.mask, eligible.barred, n)
 
 
@@ -78,21 +79,19 @@ def _by_bits(bits: Array, own: Array, vector: Array) -> Array:
 
 
 @kernel
-def _add_words(
-    rough: Array, words: Array, by_word: Array, starts: Array, owners: Array, weights: Array, late: Array, every: Words
-) -> None:
+def _add_words(rough: Array, words: Array, weights: Array, postings: tuple, late: Array, every: Words) -> None:
     """Add the likeness by words, and go from slots to items."""
-    slots, _, _, _, pool, bounds = every
-    pool_weights = pool.view(np.float32)
-    for word in rarest(words, starts, POSTINGS + len(rough) // POSTINGS_SHARE):
-        weight = by_word[word]
+    (slots, _, _, _, pool, bounds), (starts, owners, values) = every, postings
+    pool_weights, places = pool.view(np.float32), places_of(words, SLOTS_PER_WORD * len(words))
+    for place in rarest(words, starts, POSTINGS + len(rough) // POSTINGS_SHARE):
+        word, weight = words[place], weights[place]
         for entry in range(np.uint64(starts[word]), np.uint64(starts[word + 1])):
-            rough[np.uint64(owners[entry])] += weight * weights[entry]
+            rough[np.uint64(owners[entry])] += weight * values[entry]
     moved = np.empty(len(late), np.float32)
     for place, item in enumerate(late):
         total = rough[slots[item]]
         for entry in range(bounds[item, 0], bounds[item, 1]):
-            total += by_word[pool[entry, 0]] * pool_weights[entry, 1]
+            total += value_at(places, words, weights, pool[entry, 0]) * pool_weights[entry, 1]
         moved[place] = total
     for place, item in enumerate(late):
         rough[item] = moved[place]

@@ -111,14 +111,13 @@ class Corpus:
 
     def near(self, text: Wanted, allowed: Array, domains: Iterable[int], k: int) -> Array:
         """The items of `Finder.near`, and the late ones that are as near; each once."""
-        found, alike = self.finder.near(text, allowed, domains, k)
+        found, floor = self.finder.near(text, allowed, domains, k, 0.0)
         if not len(late := self.late_items):
             return found
         if late.item(0) < len(self.frozen.base):  # some fitted ones have been rewritten
-            current = self.frozen.slots.take(found) < len(self.frozen.base)
-            found, alike = found[current], alike[current]
-        places, late_alike = self._late_finder.near(text, allowed.take(late), (), k)
-        return np.concatenate([found, late.take(places[late_alike >= (alike.min() if len(found) == k else 0)])])
+            found = found[self.frozen.slots.take(found) < len(self.frozen.base)]
+        places, _ = self._late_finder.near(text, allowed.take(late), (), k, floor if len(found) == k else 0.0)
+        return np.concatenate([found, late.take(places)])
 
     @cached_property
     def _late_finder(self) -> Finder:

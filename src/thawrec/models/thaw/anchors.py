@@ -128,11 +128,11 @@ class Anchors:
         """The anchors that may be near each item of `block`, padded with -1."""
         recipe, deep = self.recipe, self.recipe.neighbours * 3 // 2
         found = [nearest_sparse(block.words, self.postings, self.mask, recipe.neighbours)[0]]
-        found += [index.nearest(block.vectors, recipe.links + 1) for index in self.by_vectors]
+        found += [index.nearest(block.vectors, recipe.links + 1, block.items) for index in self.by_vectors]
         at_home = np.full((len(block.items), deep), -1, np.int32)
         for domain, index in enumerate(self.by_text):
             home, abroad = block.domain == domain, np.full((len(block.items), recipe.links + 1), -1, np.int32)
-            at_home[home] = index.nearest(block.text[home], deep)
+            at_home[home] = index.nearest(block.text[home], deep, block.items[home])
             abroad[~home] = index.nearest(block.text[~home], recipe.links + 1)
             found.append(abroad)
         return np.concatenate([at_home, *found], axis=1)
