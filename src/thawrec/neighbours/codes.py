@@ -62,34 +62,35 @@ def _tile(_: Any, left: Any, rows: Any, right: Any, columns: Any, out: Any, row:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        chunk, wide = (ir.VectorType(ir.IntType(bits), CHUNK) for bits in (8, 32))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), CHUNK // 2), None)
-        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(rows.count * columns.count)]
+        # Only AVX-512 has the registers for sixteen wide sums.
+        roomy = rows.count == 1 or "+avx512bw" in context.codegen().magic_tuple()[2]
+        size, height = (CHUNK, rows.count) if roomy else (CHUNK // 2, 2)
+        chunk, wide = (ir.VectorType(ir.IntType(bits), size) for bits in (8, 32))
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), size // 2), None)
+        floats = ir.VectorType(ir.FloatType(), columns.count)
+        own, others = (cgutils.unpack_tuple(builder, numbers) for numbers in arguments[1:4:2])
+        width = builder.extract_value(context.make_array(left)(context, builder, arguments[0]).shape, 1)
 
-        def chunks(kind: Any, array: Any, numbers: Any, start: Any) -> list[Any]:
-            found = cgutils.unpack_tuple(builder, numbers)
+        def chunks(kind: Any, array: Any, found: Any, start: Any) -> list[Any]:
             entries = (address(context, builder, kind, array, builder.sext(n, cgutils.intp_t), start) for n in found)
             return [builder.sext(builder.load(entry, typ=chunk, align=1), wide) for entry in entries]
 
-        width = builder.extract_value(context.make_array(left)(context, builder, arguments[0]).shape, 1)
-        with cgutils.for_range_slice(builder, width.type(0), width, width.type(CHUNK)) as (start, _):
-            pairs = product(
-                chunks(left, arguments[0], arguments[1], start), chunks(right, arguments[2], arguments[3], start)
-            )
-            for total, pair in zip(sums, pairs, strict=True):
-                builder.store(builder.add(builder.load(total), _pair_sums(builder, builder.mul(*pair))), total)
+        for part in blocks(rows.count, height):
+            sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(height * columns.count)]
+            with cgutils.for_range_slice(builder, width.type(0), width, width.type(size)) as (start, _):
+                sides = chunks(left, arguments[0], own[part], start), chunks(right, arguments[2], others, start)
+                for total, pair in zip(sums, product(*sides), strict=True):
+                    builder.store(builder.add(builder.load(total), _pair_sums(builder, builder.mul(*pair))), total)
 
-        vectors = [builder.load(total) for total in sums]
-        while len(vectors) > 1 or vectors[0].type.count > len(sums):
-            vectors = [_pair_sums(builder, *vectors[first : first + 2]) for first in range(0, len(vectors), 2)]
-        floats = ir.VectorType(ir.FloatType(), columns.count)
-        for place in range(rows.count):
-            line = _pick(builder, vectors[0], vectors[0], range(place * columns.count, (place + 1) * columns.count))
-            line = builder.fmul(builder.sitofp(line, floats), ir.Constant(floats, [STEPS**-2] * columns.count))
-            entry = address(
-                context, builder, out, arguments[4], builder.add(arguments[5], width.type(place)), arguments[6]
-            )
-            builder.store(line, builder.bitcast(entry, floats.as_pointer()), align=4)
+            vectors = [builder.load(total) for total in sums]
+            while len(vectors) > 1 or vectors[0].type.count > len(sums):
+                vectors = [_pair_sums(builder, *vectors[first : first + 2]) for first in range(0, len(vectors), 2)]
+            for place in range(height):
+                line = _pick(builder, vectors[0], vectors[0], range(place * columns.count, (place + 1) * columns.count))
+                line = builder.fmul(builder.sitofp(line, floats), ir.Constant(floats, [STEPS**-2] * columns.count))
+                at = builder.add(arguments[5], width.type(part.start + place)), arguments[6]
+                entry = address(context, builder, out, arguments[4], *at)
+                builder.store(line, builder.bitcast(entry, floats.as_pointer()), align=4)
 
     return numba.void(left, rows, right, columns, out, numba.intp, numba.intp), emit
 
