@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -103,15 +104,21 @@ def fits(task: Task) -> None:
     words = TfidfVectorizer(stop_words="english", sublinear_tf=True, min_df=2, dtype=np.float32).fit_transform(texts)
     features = sp.hstack([words, 0.5 * sp.eye(len(items))], "csr", np.float32)
     # The setting with which LightFM scores best on papers-new-items.
-    model = LightFM(128, loss="warp", item_alpha=2e-4, user_alpha=2e-4, max_sampled=100, random_state=0)
-    peer = seconds(lambda: model.fit(likes.tocoo(), item_features=features, epochs=20, num_threads=THREADS))
-    print(f"LightFM: {peer:.1f} s")
+    settings = {"loss": "warp", "item_alpha": 2e-4, "user_alpha": 2e-4, "max_sampled": 100, "random_state": 0}
     task.fit(preset="fast")  # compiles, which happens once per installation
-    for preset in ("fast", "balanced"):
-        with tempfile.TemporaryDirectory() as folder:
-            for vectors in ("encoding", "cached vectors"):
-                taken, memory = fit_command(task, "--preset", preset, "--out", f"{folder}/{vectors}", cache=folder)
-                print(f"{preset}, with {vectors}: {taken:.1f} s ({taken / peer:.2f} of LightFM's), {memory:.2f} GB")
+    peers, own = [], {}
+    for _ in range(3):  # in turns, so that they meet the same noise
+        fit = partial(LightFM(128, **settings).fit, item_features=features, epochs=20, num_threads=THREADS)
+        peers.append(seconds(partial(fit, likes.tocoo())))
+        for preset in ("fast", "balanced"):
+            with tempfile.TemporaryDirectory() as folder:
+                for vectors in ("encoding", "cached vectors"):
+                    figures = fit_command(task, "--preset", preset, "--out", f"{folder}/{vectors}", cache=folder)
+                    own.setdefault(f"{preset}, with {vectors}", []).append(figures)
+    print(f"LightFM: {(peer := np.median(peers)):.1f} s")
+    for name, runs in own.items():
+        taken, memory = np.median(runs, axis=0)
+        print(f"{name}: {taken:.1f} s ({taken / peer:.2f} of LightFM's), {memory:.2f} GB")
 
 
 def adds(task: Task) -> None:

@@ -1,4 +1,4 @@
-"""What a source domain that is pure noise costs: nDCG@10 with it, against the target domain alone.
+"""What a source domain does to nDCG@10, as it is and as pure noise, against the target domain alone.
 
     python benchmarks/transfer.py TASK_FOLDER ... [seeds=3] [NAME=VALUE ...]
 
@@ -14,14 +14,14 @@ from tasks import Task
 from thawrec.config import read_assignments
 
 
-def measure(folder: str, noise: bool, seed: int, options: dict) -> float:
+def measure(folder: str, kind: str, seed: int, options: dict) -> float:
     task = Task(folder)
     for source in task.text.keys() - {task.target}:
-        if noise:
+        if kind == "noise":
             task.interactions[source] = pl.read_parquet(task.interactions[source]).with_columns(
                 pl.col("item").shuffle(seed)
             )
-        else:
+        elif kind == "alone":
             del task.interactions[source], task.items[source], task.text[source]
     return task.score(task.lists(task.fit_and_add(**options, seed=seed)))["ndcg@10"]
 
@@ -30,5 +30,10 @@ if __name__ == "__main__":
     given = read_assignments(argument for argument in sys.argv[1:] if "=" in argument)
     seeds = range(int(given.pop("seeds", 3)))
     for name in [argument for argument in sys.argv[1:] if "=" not in argument] or sys.exit(__doc__):
-        alone, noisy = (fmean(measure(name, noise, seed, given) for seed in seeds) for noise in (False, True))
-        print(f"{Task(name).folder.name:22}alone {alone:.4f}  with noise {noisy:.4f}  {noisy / alone - 1:+.1%}")
+        alone, real, noisy = (
+            fmean(measure(name, kind, seed, given) for seed in seeds) for kind in ("alone", "real", "noise")
+        )
+        print(
+            f"{Task(name).folder.name:22}alone {alone:.4f}  with the source {real:.4f} {real / alone - 1:+.1%}", end=""
+        )
+        print(f"  with noise {noisy:.4f} {noisy / alone - 1:+.1%}")
