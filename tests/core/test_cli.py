@@ -46,6 +46,7 @@ def test_each_question_answers_as_python_does(model):
         ),
         f"recommend --user u0 {flags}": rec.recommend("u0", new_slots=2, **shaped),
         "recommend --history b1 --history films=f2 --new-only": rec.recommend(history=["b1", "f2"], new_only=True),
+        "recommend --anonymous --domain films": rec.recommend(domain="films"),
         "recommend --all-users -k 1 --explain": rec.recommend_many(k=1, explain=True),
         "rank --user u1 --item b0 --item b1": rec.rank("u1", ["b0", "b1"]),
         "similar --item b1 --domain films": rec.similar("b1", domain="films"),

@@ -116,12 +116,15 @@ def recommend(
     users: options.UserFile = None,
     all_users: Annotated[bool, Option("--all-users", help="Every user that the model knows.")] = False,
     history: History = None,
+    anonymous: Annotated[bool, Option("--anonymous", help="A visitor of whom nothing is known.")] = False,
     threads: options.Threads = None,
     ray: options.Ray = None,
 ) -> Any:
     """List the best items for users, or for a history."""
-    if all_users == bool(user or users or history):
-        raise InputError("Give --user, --users or --history, or else --all-users.")
+    if all_users + anonymous + bool(user or users or history) != 1:
+        raise InputError("Give --user, --users or --history, or else --all-users or --anonymous.")
+    if anonymous:
+        return recommender.recommend(**shaping)
     if history:
         if users or len(user or []) > 1:
             raise InputError("--history extends the history of one --user at most.")
