@@ -27,6 +27,9 @@ class Part:
     typed: bool = True  # false where every cell arrives as text
 
 
+_REQUEST = Part("The request", "value")
+
+
 @dataclass(frozen=True)
 class Table:
     frame: pl.DataFrame
@@ -88,6 +91,8 @@ class Table:
         value = column[first]
         shown = "an empty cell" if value is None else samples([list(value) if isinstance(value, pl.Series) else value])
         more = f" ({len(rows):,} rows are like this.)" if len(rows) > 1 else ""
+        if part == _REQUEST:
+            raise InputError(f"{column.name}: {shown} {problem}")
         place = f"{part.name}, row {self.row[first] + part.first_row}"
         raise InputError(f"{place}: {shown} in column {column.name!r} {problem}{more}")
 
@@ -95,7 +100,7 @@ class Table:
 def lone(value: Any, name: str) -> tuple[pl.Series, Table]:
     """One value of a request, as a column that the rules for tables can read."""
     column = pl.Series(name, [value])
-    return column, Table.of(column.to_frame(), Part("The request", "value"))
+    return column, Table.of(column.to_frame(), _REQUEST)
 
 
 def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -50,7 +50,7 @@ def as_duration(value: str | timedelta) -> int:
     return min(round(sum(float(number) * _SECONDS[unit.lower()] for number, unit in terms) * SECOND), FOREVER // 2)
 
 
-def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None = None) -> int:
+def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None = None, name: str = "time") -> int:
     """One time, by the rules of `as_times`. The forms that programs send skip the cost of a column."""
     unit: Any = in_domain(options.time_unit, domain)
     if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:]+(\.\d{1,6})?(Z|[+-][\d:]+)?)?", value):
@@ -69,7 +69,7 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
             return value
     if isinstance(value, bool) or not isinstance(value, str | int | float | date):
         raise InputError(f"{str(value)[:100]!r} is not a time.")
-    column, table = lone(str(value), "time")
+    column, table = lone(str(value), name)
     times, _ = as_times(column, table, in_domain(options.date_order, domain), unit, calendar)
     table.refuse(times.is_null(), column, "is not a time.")
     return int(times[0])

@@ -79,11 +79,13 @@ def prepare(state: State, options: ListOptions) -> Request:
     get, recipe, now = options.get, state.recipe, state.now()
     if get("now") is not None:
         state.check_calendar("now")
-        now = as_time(get("now"), recipe.data, True)
+        now = as_time(get("now"), recipe.data, True, name="now")
     domain = recipe.options.target if get("domain") is None else get("domain")
     domains = domain if domain is None or isinstance(domain, str) else tuple(map(str, as_list(domain)))
     max_age = recipe.live.max_age if get("max_age") is None else get("max_age")
     since = NEVER if max_age is None or max_age == "none" else _since(state, max_age, now)
+    if type(get("new_only")) is str:
+        raise InputError(f"new_only is True or False, not the text {get('new_only')!r}.")
     key = (domains, bool(get("new_only")), since, () if get("where") is None else conditions(get("where")))
     rows, view = state.cache.get(key) or _filtered(state, key)
     barred = NONE_BARRED
