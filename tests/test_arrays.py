@@ -39,7 +39,8 @@ def test_rows_change_and_grow_without_touching_the_base():
 
 def test_trends_halve_over_any_span():
     zeros = np.zeros(2, np.float32)
-    activity = Activity({"likes": zeros, "trend": zeros, "born": np.zeros(2, int), "clock": np.array([0, 0, 10])})
+    arrays = {"likes": zeros, "trend": zeros, "born": np.zeros(2, int), "dated": zeros > 0}
+    activity = Activity(arrays | {"clock": np.array([0, 0, 10]), "head_start": np.zeros(1)})
     for time in range(0, 5000, 10):  # far past what float32 could hold without moving the anchor
         activity.record(np.array([0]), np.ones(1, np.float32), np.array([time]))
     activity.record(np.array([1]), np.full(1, 3, np.float32), np.array([5000]))

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from thawrec.data.ids import as_id
 from thawrec.data.names import samples
 from thawrec.data.options import in_domain, listed
 from thawrec.data.prose import with_text
@@ -104,7 +105,7 @@ class Recommender(Questions):
         self._mark("unhide", items, domain, key)
 
     def remove_items(self, items: Any, domain: str | None = None, *, key: str | None = None) -> None:
-        """Take items out of the catalogue until an item table lists them again. Past likes of them still count."""
+        """Take items out until an item table gives their text again. Past likes of them still count."""
         self._mark("remove", items, domain, key)
 
     def _mark(self, kind: Kind, items: Any, domain: str | None, key: str | None) -> None:
@@ -113,9 +114,12 @@ class Recommender(Questions):
             items = state.catalogue.several(items)
             references = [item if isinstance(item, tuple | list | Mapping) else (domain, item) for item in items]
             rows = [state.catalogue.find(reference, domain) for reference in references]
-            if lacking := [item for item, row in zip(items, rows, strict=True) if row < 0]:
+            # A hide outlasts a refit that lacks its item, so it must be possible to lift it then too.
+            absent = {place: _hidden_as(state, references[place]) for place, row in enumerate(rows) if row < 0}
+            if lacking := [items[place] for place, keys in absent.items() if not (keys and kind == "unhide")]:
                 raise InputError(f"Unknown item {', '.join(map(repr, lacking[:5]))}. Nothing was changed.")
-            keys = state.catalogue.keys(np.array(rows, np.int32))
+            keys = state.catalogue.keys(np.array([row for row in rows if row >= 0], np.int32))
+            keys.extend(pl.DataFrame([key for own in absent.values() for key in own], keys.schema, orient="row"))
         self._keeper.write(Change(kind, keys), key)
 
     def forget_user(self, user: Any, domain: str | None = None, *, key: str | None = None) -> int:
@@ -228,6 +232,12 @@ class Recommender(Questions):
         state = self.state
         sizes = f"{len(state.catalogue):,} items in {', '.join(state.recipe.domains)}"
         return f"<Recommender {state.recipe.options.model}: {state.histories.users.series.count():,} users, {sizes}>"
+
+
+def _hidden_as(state: State, reference: Any) -> list[tuple[str, str]]:
+    domain, item = (reference.get("domain"), reference["item"]) if isinstance(reference, Mapping) else reference
+    keys = ((own, as_id(item)) for own in (state.recipe.domains if domain is None else [domain]))
+    return [key for key in keys if key in state.marks.hidden]
 
 
 def _textless(state: State, items: pl.DataFrame) -> list[str]:

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 import thawrec
-from thawrec.data.dataset import Events
+from thawrec.data.dataset import Dataset, Events
 from thawrec.data.tables import FOREVER
 from thawrec.models import activity as activities
+from thawrec.models import pace
 from thawrec.state.lookup import Lookup
 from thawrec.store import generation
 from thawrec.store.files import arrays_in, mapped, write_arrays
@@ -64,13 +65,15 @@ def test_ids_keep_their_order_and_are_found_as_more_come(folder):
         model.recommend("u1", exclude=[("books", "b1\udcffb2")])
 
 
-def test_the_popular_order_is_kept_without_sorting():
+@pytest.mark.parametrize("head_start", [0, 2])
+def test_the_popular_order_is_kept_without_sorting(head_start):
     random, zeros = np.random.default_rng(0), np.zeros(50, np.float32)
     arrays = {"likes": zeros, "trend": zeros, "born": np.zeros(50, int), "clock": np.array([0, 0, 100])}
+    arrays |= {"dated": np.arange(50) % 2 == 0, "head_start": np.array([head_start])}
     activity, sorts = activities.Activity(arrays), 0
     for time in range(400):
         if time % 9 == 0:
-            activity.put(np.array([len(activity)]), np.array([FOREVER]))
+            activity.put(np.array([3, len(activity)]), random.choice([FOREVER, time, time - 150, 10**6], 2))
         items = random.integers(len(activity), size=3)
         activity.record(items, random.choice([1, 1, -1], 3).astype(np.float32), np.full(3, time // 20 * 20))
         sorts += activity._sorted is None
@@ -84,7 +87,8 @@ def test_the_half_life_is_the_one_that_sums_from_scratch_would_choose(lifetime):
     random = np.random.default_rng(lifetime)
     item = random.integers(200, size=4000).astype(np.int32)
     time = ((item * 5 + random.exponential(lifetime, len(item))) % 1000 * 1e12).astype(np.int64)
-    chosen = activities._best_half_life(Events(item, item, item, item, time, item, time), 200)
+    events, items = Events(item, item, item + 1, item, time, item, time), pl.DataFrame({"item": range(200)})
+    chosen = pace.best_pace(Dataset(items, pl.Series(), events, ordered=True, calendar=True)).half_life
     item, time = item[np.argsort(time)], np.sort(time) - time.min()
 
     def fit(half_life):
@@ -92,7 +96,7 @@ def test_the_half_life_is_the_one_that_sums_from_scratch_would_choose(lifetime):
             trend = np.bincount(item[:start], 0.5 ** ((time[start - 1] - time[:start]) / half_life), 200)
             yield np.log(2 * trend[item[start:stop]] / trend.sum() + 1 / 200).sum()
 
-    assert chosen == int(max(activities.HALF_LIVES * time[-1], key=lambda half_life: sum(fit(half_life))))
+    assert chosen == int(max(pace.HALF_LIVES * time[-1], key=lambda half_life: sum(fit(half_life))))
 
 
 def test_arrays_are_written_uncopied_as_the_library_reads_them(tmp_path):

@@ -65,9 +65,46 @@ def test_removed_items_come_back_only_when_listed():
     rec.remove_items(["b0"])
     rec.add_interactions([{"user": "x", "item": "b0"}], domain="books")
     assert not rec.recommend(allow=["b0"]) and "b0" not in rec.item_table()["item"]
+    rec.add_items([{"item": "b0", "in_stock": True, "price": 3}])
+    assert not rec.recommend(allow=["b0"])
     rec.hide_items(["b4"])
-    rec.add_items(shop.items("b", [0, 4]), domain="books")
-    assert rec.recommend(allow=["b0", "b4"]).items == ["b0"]
+    rec.add_items(shop.items("b", [0, 4]).drop("price"), domain="books")
+    assert rec.recommend(allow=["b0", "b4"], where={"price": 3}).items == ["b0"]
+    assert not rec.recommend(allow=["b4"])
+
+
+def test_a_hide_follows_a_renamed_domain_and_can_be_lifted_without_its_item(tmp_path):
+    log, catalogue = (part["books"] for part in shop.tables())
+    shop.fit(log, catalogue).save(tmp_path)
+    rec = thawrec.load(tmp_path, live=True)
+    rec.hide_items(["b1", "b259"])
+    shop.fit({"books": log}, {"books": catalogue}).save(tmp_path)
+    assert thawrec.load(tmp_path).recommend(allow=["b1", "b2", "b259"]).items == ["b2"]
+    shop.fit({"books": log}, {"books": catalogue.head(250)}).save(tmp_path)
+    rec.unhide_items(["b259", "b1"])
+    rec.add_items(catalogue.tail(1))
+    assert len(rec.recommend(allow=["b1", "b259"])) == 2
+    with pytest.raises(thawrec.InputError, match="Unknown item 'b258'"):
+        rec.unhide_items(["b258"])
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_events_that_came_before_a_variants_row_count_for_its_product(checkpointed, tmp_path):
+    catalogue = shop.items("b", range(240)).with_columns(parent=pl.format("p{}", pl.int_range(240) // 2))
+    late = catalogue.head(4).with_columns(item=pl.Series(["b0z", "b1z", "b2z", "b3z"]))
+    events = [{"user": user, "item": item, "time": START} for user in ("u0", "z") for item in ("b0z", "b1z", "b3z")]
+    log = shop.tables()[0]["books"]
+    rec = shop.fit(log, catalogue, "popular", group="parent")
+    rec.add_interactions(events)
+    if checkpointed:
+        rec.save(tmp_path)
+        rec = thawrec.load(tmp_path)
+    rec.add_items(late)
+    assert not rec.recommend("z", allow=["b0", "b0z", "b2", "b3z"])
+    expected = shop.fit(log, pl.concat([catalogue, late]), "popular", group="parent")
+    expected.add_interactions(events)
+    assert all(rec.history(user).sort("item").equals(expected.history(user).sort("item")) for user in ("u0", "z"))
+    assert rec.rank(items=["b0", "b2"]).scores == pytest.approx(expected.rank(items=["b0", "b2"]).scores)
 
 
 def news(start=START, **options):
@@ -91,6 +128,25 @@ def test_max_age_counts_from_the_latest_event_of_an_old_log(tmp_path):
     rec.add_items([{"item": "today"}])
     rec.add_interactions([{"user": "x", "item": "n0", "time": START + 103 * HOUR}])
     assert rec.recommend().items == ["today"]
+
+
+def test_reading_an_old_item_again_does_not_make_it_young():
+    log = pl.DataFrame({"user": list("aab"), "item": list("xxy"), "time": [START, *[START + 500 * HOUR] * 2]})
+    assert shop.fit(log, None, "popular", max_age="48h").recommend().items == ["y"]
+
+
+def test_a_refit_keeps_the_ages_of_items_without_a_date(tmp_path):
+    def fitted(hours, count):
+        log = pl.DataFrame({"user": "u", "item": ["b0", "b1"], "time": [START + hours * HOUR] * 2})
+        return shop.fit(log, shop.items("b", range(count)), max_age="48h")
+
+    fitted(0, 3).save(tmp_path)
+    rec = thawrec.load(tmp_path, live=True)
+    rec.add_interactions([{"user": "u", "item": "b0", "time": START + 30 * HOUR}])
+    rec.add_items(shop.items("b", [3]))
+    for hours, young in ((60, ["b3", "b4"]), (90, ["b4"])):
+        fitted(hours, 5).save(tmp_path)
+        assert sorted(thawrec.load(tmp_path).recommend().items) == young
 
 
 def test_max_age_follows_the_computers_clock_in_a_running_system():

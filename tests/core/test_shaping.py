@@ -130,6 +130,14 @@ def test_slots_for_new_items_are_spread_over_the_list():
     assert rec.recommend(new_slots=5, allow=[*plain, new[0]]).items == [plain[0], new[0], *plain[1:9]]
 
 
+@pytest.mark.parametrize("k", [7, 10, 60])
+def test_a_list_that_a_cap_cuts_short_still_has_its_new_items(k):
+    lists = shop.fit(model="popular").recommend_many(["u1", "u2"], k=k, domain="books", cap={"author": 1}, new_slots=3)
+    for own in (lists.items[:7], lists.items[7:]):
+        assert len({int(item[1:]) % 7 for item in own}) == 7
+        assert sum(not any(item in log["item"] for log in shop.tables()[0].values()) for item in own) == 3
+
+
 @pytest.mark.parametrize("model", ["popular", "content"])
 def test_ties_break_by_id_among_items_added_in_any_order(model):
     rec = shop.fit(pl.DataFrame({"user": "u", "item": ["z"]}), pl.DataFrame({"item": ["z"], "title": "x"}), model)
@@ -202,6 +210,6 @@ class TestVariants:
         for model in (rec, thawrec.load(tmp_path)):
             assert [(row.item, row.score) for row in model.recommend(where={"size": "XL"})] == [
                 ("hat-XL", 3),
-                ("tie-XL", 1),
+                ("tie-XL", 2),  # with the like of "lost"
             ]
             assert model.recommend("g").items == ["hat-L", "sock-L", "coat", "coat-L"]

@@ -32,8 +32,8 @@ def shop(prefix="b", users=150, items=120, each=8, seed=0):
     return events, pl.DataFrame({"item": [f"{prefix}{item}" for item in range(items)], "title": titles(topics, random)})
 
 
-def news(sessions=2500, articles=600, hours=240, seed=0):
-    """Sessions of two to four clicks on one of 8 topics. Articles differ in appeal, which halves every 8 hours."""
+def news(sessions=2500, articles=600, hours=240, seed=0, half_life=8):
+    """Sessions of two to four clicks on one of 8 topics. Articles differ in appeal, which halves as hours pass."""
     random = np.random.default_rng(seed)
     topics, appeal = random.integers(8, size=articles), random.lognormal(0, 1, articles)
     published = np.sort(random.uniform(-24, hours, articles))
@@ -41,7 +41,7 @@ def news(sessions=2500, articles=600, hours=240, seed=0):
     for session in range(sessions):
         hour, taste = random.uniform(0, hours), np.where(topics == random.integers(8), 12.0, 1)
         for _ in range(random.integers(2, 5)):
-            pull = np.where(published < hour, taste * appeal * 2 ** np.minimum((published - hour) / 8, 0), 0)
+            pull = np.where(published < hour, taste * appeal * 2 ** np.minimum((published - hour) / half_life, 0), 0)
             article = random.choice(articles, p=pull / pull.sum())
             rows.append((f"s{session}", f"a{article}", START + int(hour * HOUR) + 1))
             hour, taste[article] = hour + 0.05, 0

@@ -46,3 +46,38 @@ def test_on_a_generated_news_stream_thaw_beats_recent_popularity_and_content():
     assert result.models["content"].differences["ndcg@10"].low > 0
     assert any("moments are measured" in note for note in result.notes)
     assert np.isclose(result.first.list_figures["new_share@10"], 1, atol=0.25)
+
+
+@pytest.mark.parametrize("sessions", [3000, 400])  # the second is too few to train a ranker
+def test_on_a_quiet_site_with_many_articles_lists_hold_the_likely_clicks(sessions):
+    events, items = news(sessions, articles=3000, hours=48, half_life=2)
+    rec, latest, random = thawrec.fit(events, items, **QUICK), events["time"].max(), np.random.default_rng(0)
+    topics, appeal = random.integers(8, size=3000), random.lognormal(0, 1, 3000)  # as `news` draws them
+    pull, shares = appeal * 2 ** ((items["published"].to_numpy() - latest) / (2 * HOUR)), []
+    for read in range(2900, 3000):
+        chances = pull * np.where(topics == topics[read], 12, 1)
+        listed = [int(item[1:]) for item in rec.recommend(history=[f"a{read}"]).items]
+        shares.append(chances[listed].sum() / np.sort(chances)[-10:].sum())
+    assert np.mean(shares) > 0.35  # of what the best ten would get
+
+
+def test_being_published_or_listed_counts_as_likes_that_fade():
+    rec = thawrec.fit(*news(), model="popular")
+    now, (half_life, head_start) = rec.state.now() // 10**9, rec.state.items.activity.pace
+    dates = {"fresh": now, "older": now - 2 * half_life // 10**9, "announced": now + 900 * HOUR, "undated": None}
+    rec.add_items([{"item": item, "published": date} for item, date in dates.items()])
+    rec.add_interactions([{"user": "u", "item": "stray"}])
+    found = {row.item: row.score for row in rec.rank(items=[*dates, "stray"])}
+    expected = {"fresh": head_start, "older": head_start / 4, "announced": 0, "undated": head_start, "stray": 1}
+    assert head_start and found == pytest.approx(expected, abs=0.01)
+
+
+def test_dates_that_tell_nothing_give_no_head_start():
+    events, items = news(600)
+    rec = thawrec.fit(events, items.with_columns(items["published"].shuffle(0)), model="popular")
+    assert rec.state.items.activity.head_start == 0
+
+
+def test_held_out_items_come_as_new_whatever_their_dates():
+    result = thawrec.evaluate(*news(), split="new-items", auc_pairs=0, **QUICK)
+    assert result.score("thaw") > 0.9 * result.score("content")

@@ -1,5 +1,7 @@
 """What training must find in generated data, and what it must not see."""
 
+from dataclasses import replace
+
 import numba
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ import thawrec
 from thawrec import parallel
 from thawrec.arrays import unit
 from thawrec.models.activity import Activity
+from thawrec.models.pace import Pace
 from thawrec.models.thaw import holdout
 from thawrec.models.thaw.features import FEATURE_COUNT, FEATURES
 from thawrec.models.thaw.holdout import Holdout
@@ -107,7 +110,7 @@ def test_new_items_lead_to_each_other():
 
 def test_no_lesson_shows_its_answer():
     dataset = shop_dataset()
-    held = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
+    held = Holdout(dataset, Activity.of(dataset), seed=0)
     kept, answers = dataset.likes[held.kept], 0
     trained_on = set(zip(kept.user, kept.item, strict=True))
     for queries, eligible, wanted, *_ in held.lessons():
@@ -117,6 +120,17 @@ def test_no_lesson_shows_its_answer():
                 assert (query.user, item) not in trained_on
                 answers += 1
     assert answers > 1000
+
+
+def test_removed_items_are_all_one_age_and_the_live_windows_are_even():
+    dataset = shop_dataset()
+    whole = Activity.of(dataset)
+    dataset = replace(dataset, items=dataset.items.with_columns(_published=whole.born))
+    whole = Activity.of(dataset, Pace(int(np.ptp(dataset.likes.time)) // 20))
+    held = Holdout(dataset, whole, seed=0)
+    assert set(held.activity.born[held.removed]) == {held.activity.now}
+    steps = np.diff(np.unique([lesson.activity.now for lesson in held.lessons()]))
+    assert len(steps) > 2 and np.ptp(steps) <= 1
 
 
 def test_a_hit_among_the_removed_items_counts_for_less():
@@ -155,7 +169,7 @@ def test_a_sampled_hold_out_needs_few_items_and_teaches_a_ranker(monkeypatch):
     monkeypatch.setattr(holdout, "MOST_ITEMS", 200)
     monkeypatch.setattr(holdout, "MOST_LIKES", 150)
     dataset = shop_dataset()
-    sampled = Holdout(dataset, Activity.of(dataset).half_life, seed=0)
+    sampled = Holdout(dataset, Activity.of(dataset), seed=0)
     assert 150 < len(sampled.needed) < 400 < len(dataset.items)
     for queries, eligible, *_ in sampled.lessons():
         assert np.isin(np.append(queries.items, np.flatnonzero(eligible.mask)), sampled.needed).all()

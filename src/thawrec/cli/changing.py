@@ -73,7 +73,7 @@ def remove(
     items: options.ItemTables = None,
     domain: options.Domain = None,
 ) -> None:
-    """Take items out of the catalogue, until an item table lists them again."""
+    """Take items out of the catalogue, until an item table gives their text again."""
     recommender = _live(folder)
     named = _named(recommender, item, items, domain)
     recommender.remove_items(named, domain)

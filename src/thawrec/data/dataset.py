@@ -54,6 +54,7 @@ class Dataset:
     ordered: bool  # events have times or positions
     calendar: bool
     reviews: pl.DataFrame | None = None  # user and item by number, and review
+    first_seen: Array | None = None  # with calendar times, each item's earliest event, which merging would lose
 
     @cached_property
     def domains(self) -> list[str]:
@@ -154,6 +155,9 @@ def index(tables: Tables) -> Dataset:
 
     weight, goal, seen_until = (log[name].to_numpy() for name in ("weight", "goal", "seen_until"))
     count, time = np.broadcast_to(np.int32(1), len(log)), log["time"].fill_null(0).to_numpy()
+    first_seen = np.full(len(items), FOREVER) if tables.calendar else None
+    if first_seen is not None:
+        np.minimum.at(first_seen, item, time)
     return Dataset(
         items=items,
         users=users,
@@ -161,4 +165,5 @@ def index(tables: Tables) -> Dataset:
         ordered=log["time"].null_count() < len(log),
         calendar=tables.calendar,
         reviews=pl.DataFrame({"user": user, "item": item, REVIEW: log[REVIEW]}) if REVIEW in log else None,
+        first_seen=first_seen,
     )

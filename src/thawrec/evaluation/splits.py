@@ -83,6 +83,8 @@ def make_split(log: Log, test: pl.DataFrame | None = None, max_age: int | None =
         raise InputError(f"The {name} split leaves no likes in {log.target!r} to fit on.")
     later = holdout.later if holdout.later is not None else holdout.train.clear()
     fitted, added = _part_items(log, holdout, name == "replay")
+    if name == "new-items" and PUBLISHED in added:  # their likes are from when they were new, so they come as new
+        added = added.with_columns(pl.lit(None, pl.Int64).alias(PUBLISHED))
     now = holdout.cut if holdout.cut is not None else holdout.train.filter(domain=log.target)["time"].max() or 0
     split = Split(
         name=name,

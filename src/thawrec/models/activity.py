@@ -1,17 +1,16 @@
 """How popular and how old each item is, kept current as events and items arrive."""
 
 from bisect import bisect_left
-from itertools import pairwise
 
 import numpy as np
 
 from thawrec.arrays import Array, Arrays, grown
-from thawrec.data.dataset import Dataset, Events, strength
-from thawrec.data.tables import FOREVER, NEVER
+from thawrec.data.dataset import Dataset, strength
+from thawrec.data.tables import DAY, FOREVER, NEVER
+from thawrec.models.pace import Pace, best_pace
 
-HALF_LIVES = 2.0 ** -np.arange(-1, 13)  # the ones tried, as shares of the time that the log covers
 _MOST_MOVED = 128  # items; after more, sorting again is quicker than moving each
-_FADED = 64  # half-lives, after which a like adds nothing to a sum
+_BY_ITEM = ("likes", "trend", "born", "dated")
 
 
 class Activity:
@@ -20,27 +19,27 @@ class Activity:
     `likes` sums the strength of all likes. `trend * fade` is the same sum with each like halved every `half_life`;
     without calendar times the two are equal. `born` is when an item was published, or else first seen. `now` is the
     latest time seen, never the computer's clock, so that scores depend on the model's state alone.
+
+    An item with a publication date, or listed after the fit, is `dated`: its birth counts as `head_start` likes.
     """
 
     def __init__(self, arrays: Arrays) -> None:
-        self.likes, self.trend, self.born = (arrays[name].copy() for name in ("likes", "trend", "born"))
+        self.likes, self.trend, self.born, self.dated = (arrays[name].copy() for name in _BY_ITEM)
         self.now, self._anchor, self.half_life = map(int, arrays["clock"])
-        self._count = len(self.likes)
+        self.head_start, self._count = float(arrays["head_start"][0]), len(self.likes)
         self._trace = np.float32(1e-6 if self.half_life else 0)
         self._sorted: tuple[Array, Array] | None = None  # the order, and by item what it was sorted by
 
     @classmethod
-    def of(cls, dataset: Dataset, half_life: int | None = None) -> "Activity":
+    def of(cls, dataset: Dataset, pace: Pace | None = None) -> "Activity":
         events, likes, count = dataset.events, dataset.likes, len(dataset.items)
-        born, now = np.zeros(count, np.int64), 0
-        if dataset.calendar and len(events):
-            now, first_seen = int(events.time.max()), np.full(count, FOREVER)
-            np.minimum.at(first_seen, events.item, events.time)
-            born = np.where(dataset.published == FOREVER, np.minimum(first_seen, now), dataset.published)
-        if half_life is None:
-            half_life = _best_half_life(likes, count) if dataset.calendar else 0
-        zeros = np.zeros(count, np.float32)
-        activity = cls({"likes": zeros, "trend": zeros, "born": born, "clock": np.array([now, now, half_life])})
+        born, dated, now = np.zeros(count, np.int64), dataset.published != FOREVER, 0
+        if dataset.first_seen is not None and len(events):
+            now, seen = int(events.time.max()), np.bincount(events.item, minlength=count) > 0
+            born = np.where(dated, dataset.published, np.where(seen, dataset.first_seen, now))
+        zeros, (half_life, head_start) = np.zeros(count, np.float32), pace or best_pace(dataset)
+        arrays = dict(zip(_BY_ITEM, (zeros, zeros, born, dated), strict=True))
+        activity = cls(arrays | {"clock": np.array([now, now, half_life]), "head_start": np.array([head_start], float)})
         activity.record(likes.item, strength(likes.weight), likes.time)
         return activity
 
@@ -48,26 +47,44 @@ class Activity:
         return self._count
 
     @property
+    def pace(self) -> Pace:
+        return Pace(self.half_life, self.head_start)
+
+    @property
     def fade(self) -> float:
         return 2.0 ** ((self._anchor - self.now) / self.half_life) if self.half_life else 1.0
 
     def _standing(self, items: Array | slice) -> Array:
         """Popularity without `fade`, so that the order holds while the clock runs."""
-        return self.trend[items] + self.likes[items] * self._trace
+        standing = self.trend[items] + self.likes[items] * self._trace
+        if self.head_start:
+            # `now` is within a half-life of the anchor. A date up to a day beyond that may be a local time.
+            ahead = self.born[items] - float(self._anchor)
+            counts = self.dated[items] & (ahead < self.half_life + DAY)
+            standing += (self.head_start * np.exp2(np.minimum(ahead / self.half_life, 1)) * counts).astype(np.float32)
+        return standing
 
     def popularity(self, items: Array) -> Array:
-        """The trend, and where that has faded to nothing, a trace of all likes."""
+        """The trend and head start, and where they have faded to nothing, a trace of all likes."""
         return self._standing(items) * np.float32(self.fade)
 
     @property
     def order(self) -> Array:
         """All items, from the most popular now."""
+        return self._ranking()[0][: self._count]
+
+    @property
+    def pull(self) -> Array:
+        """`trend` with the head start."""
+        return self._ranking()[1] if self.head_start else self.trend
+
+    def _ranking(self) -> tuple[Array, Array]:
         if self._sorted is None:
             standing = self._standing(slice(len(self)))
             # Floats from zero up sort as their bits do, and plain numbers sort ten times faster than by a key.
             keys = -standing.view(np.int32).astype(np.int64) << 32 | np.arange(len(self))
             self._sorted = np.sort(keys).astype(np.int32), standing
-        return self._sorted[0][: self._count]
+        return self._sorted
 
     def _move(self, items: Array) -> None:
         """Shift `items` to their new places in the order."""
@@ -88,16 +105,24 @@ class Activity:
                 order[new + 1 : old + 1] = order[new:old]
             order[new], standing[item] = item, now
 
-    def put(self, items: Array, published: Array) -> None:
+    def put(self, items: Array, published: Array, dated: Array | bool = True) -> None:
         """Take in items that are known or come next in number. `published` is FOREVER where it is not given."""
         known, self._count = len(self), max(len(self), int(items.max(initial=-1)) + 1)
-        self.likes, self.trend, self.born = (grown(array, len(self)) for array in (self.likes, self.trend, self.born))
+        self.likes, self.trend, self.born, self.dated = (grown(getattr(self, name), len(self)) for name in _BY_ITEM)
         self.born[known : len(self)] = self.now
-        self.born[items[published != FOREVER]] = published[published != FOREVER]
+        given = published != FOREVER
+        self.born[items[given]] = published[given]
+        self.dated[items[given & dated]] = True
         if self._sorted is not None:
             order, standing = (grown(array, len(self)) for array in self._sorted)
             order[known : len(self)] = np.arange(known, len(self))  # new items have no likes, so they come last
             self._sorted = order, standing
+        if self.head_start:
+            self._move(items[given])
+
+    def redate(self, born: Array) -> None:
+        """Give every item another time of birth."""
+        self.born[: len(self)], self._sorted = born, None
 
     def record(self, items: Array, strengths: Array, times: Array) -> None:
         """Count events. Negative strengths, with the same times, take them back."""
@@ -119,27 +144,6 @@ class Activity:
             self.trend, self._sorted = self.trend * np.float32(2.0**-halvings), None
 
     def arrays(self) -> Arrays:
-        arrays = {name: getattr(self, name)[: len(self)] for name in ("likes", "trend", "born")}
+        arrays = {name: getattr(self, name)[: len(self)] for name in _BY_ITEM}
+        arrays["head_start"] = np.array([self.head_start])
         return arrays | {"clock": np.array([self.now, self._anchor, self.half_life], np.int64)}
-
-
-def _best_half_life(likes: Events, items: int) -> int:
-    """The half-life under which past likes best foretell the next fiftieth of them, at five late points of the log."""
-    if not len(likes):
-        return 0
-    order = np.argsort(likes.time, kind="stable")
-    item, time = likes.item[order], (likes.time[order] - likes.time.min()).astype(np.float64)
-    half_lives = np.maximum(HALF_LIVES * time[-1], 1e9)
-    fit = np.zeros(len(half_lives))
-    cuts = (np.linspace(0.9, 1, 6) * len(item)).astype(int)
-    for trial, half_life in enumerate(half_lives):
-        trend, then = np.zeros(items), 0.0
-        counted = np.searchsorted(time, time[cuts[0] - 1] - _FADED * half_life)
-        for start, stop in pairwise(cuts):
-            now, later = time[max(start - 1, 0)], slice(counted, start)
-            trend *= np.exp2((then - now) / half_life)
-            trend += np.bincount(item[later], np.exp2((time[later] - now) / half_life), items)
-            counted, then = start, now
-            # A third of the chance is spread evenly, for the items that nobody has liked lately.
-            fit[trial] += np.log(2 * trend[item[start:stop]] / max(trend.sum(), 1) + 1 / items).sum()
-    return int(min(half_lives[fit.argmax()], 2**62))

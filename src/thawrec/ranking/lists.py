@@ -48,6 +48,8 @@ def ranked(state: State, scorer: Scorer, people: People, batch: Batch, request: 
             for user in np.flatnonzero(lists.counts < stop).tolist():
                 own = slice(user, user + 1)
                 _go_on(state, scorer, people.part(own), request, depth, lists.part(own))
+                if request.new_slots and 0 < lists.counts[user] < min(request.k, stop):
+                    _crowd_slots(state, scorer, people.part(own), request, lists.part(own))
         elif short and stop > depth:
             _go_on(state, scorer, people, request, depth, lists)
     if offset:
@@ -129,6 +131,15 @@ def _extend(
         strays[stray_scores != found.min(axis=1, keepdims=True, initial=np.inf, where=units >= 0)] = -1
         short, _ = choose(view.rows(np.hstack([units, strays])), np.hstack([found, stray_scores]), *rules, *lists[:3])
     return short
+
+
+def _crowd_slots(state: State, scorer: Scorer, person: People, request: Request, lists: Lists) -> None:
+    """Make a list again that a cap ended before all its slots came up, with the slots among the rows that it has."""
+    count = lists.counts.item()
+    closer = request._replace(k=count, offset=0, new_slots=min(request.new_slots, count))
+    again = ranked(state, scorer, person, person.batch(request.now, request.barred), closer)
+    if again.counts.item() == count:  # with several caps, other rows may allow fewer
+        lists.rows[:, :count], lists.scores[:, :count] = again.rows, again.scores
 
 
 def _go_on(state: State, scorer: Scorer, people: People, request: Request, depth: int, lists: Lists) -> None:

@@ -10,7 +10,9 @@ from typing import Literal
 import msgspec
 import polars as pl
 
-from thawrec.data.tables import EVENT_SCHEMA
+from thawrec.data.options import DataOptions, in_domain
+from thawrec.data.prose import with_text
+from thawrec.data.tables import EVENT_SCHEMA, TEXT, VECTOR
 from thawrec.state.columns import KEY, keys_of
 
 NO_ITEMS = pl.DataFrame(schema=dict.fromkeys(KEY, pl.String))
@@ -31,6 +33,17 @@ def _digest(salt: str, user: str) -> str:
     return hashlib.blake2b(f"{salt}{user}".encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
+def _described(items: pl.DataFrame, options: DataOptions) -> set[tuple[str, str]]:
+    """The rows that say what their item is. A feed of stock or prices doesn't, and so brings back nothing."""
+    texts = (items if TEXT in items else with_text(items, options))[TEXT]
+    vectors = items[VECTOR].is_not_null() if VECTOR in items else [False] * len(items)
+    return {
+        key
+        for key, text, vector in zip(keys_of(items), texts, vectors, strict=True)
+        if text or vector or not (in_domain(options.text, key[0]) or in_domain(options.vector_column, key[0]))
+    }
+
+
 class Marks(msgspec.Struct):
     """What a refit into the same folder inherits."""
 
@@ -38,12 +51,13 @@ class Marks(msgspec.Struct):
     removed: set[tuple[str, str]] = set()
     forgotten: dict[str, dict[str, int]] = {}
 
-    def take(self, change: Change) -> None:
+    def take(self, change: Change, options: DataOptions) -> None:
         if change.kind == "add" and not self.removed:
             return
         keys = set(keys_of(change.items))
         if change.kind == "add":
-            self.removed -= keys
+            if not keys.isdisjoint(self.removed):
+                self.removed -= _described(change.items, options)
         elif change.kind == "remove":
             self.removed |= keys
         elif change.kind == "hide":

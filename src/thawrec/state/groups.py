@@ -90,6 +90,14 @@ class Groups:
             founded[key] = units[index]
         return units
 
+    def joining(self, rows: Array, units: Array) -> tuple[Array, Array]:
+        """Of the known `rows` that stood alone and now join a product: their own units, and those among `units`."""
+        before = self._catalogue.unit[rows]
+        moved = np.flatnonzero(before != units)
+        if len(moved):
+            moved = moved[[key is None for key in self._keys(self._catalogue.columns.rows(rows[moved]))]]
+        return before[moved], units[moved]
+
     def remember(self, items: pl.DataFrame, units: Array) -> None:
         if self._column:
             self._units.update((key, unit) for key, unit in zip(self._keys(items), units.tolist(), strict=True) if key)

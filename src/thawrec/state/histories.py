@@ -79,19 +79,40 @@ class Histories:
         Returns what the touched (user, item) pairs were before, and what they are now.
         """
         users, places = np.unique(owners, return_inverse=True)
-        taken = [runs.take(users) for runs in (self.base, self.late)]
-        old = np.concatenate([records for records, _ in taken])
-        old_places = np.concatenate([np.repeat(np.arange(len(users)), lengths) for _, lengths in taken])
+        old_places, old = self._of_users(users)
         if untimed.any():
             newest = np.zeros(len(users), np.int64)
             np.maximum.at(newest, old_places, old["time"])
             records["time"][untimed] = newest[places[untimed]]
-        new_places, new = merged(np.concatenate([old_places, places]), np.concatenate([old, records]))
-        for runs in (self.base, self.late):
-            runs.clear(users)
-        self.late.append(users[new_places], new)
+        new_places, new = self._set(users, np.concatenate([old_places, places]), np.concatenate([old, records]))
         touched = pair_keys(places, records)
         return old[np.isin(pair_keys(old_places, old), touched)], new[np.isin(pair_keys(new_places, new), touched)]
+
+    def move(self, items: Array, others: Array) -> tuple[Array, Array]:
+        """Make every record of one of `items` a record of its entry in `others`. Returns what `add` does."""
+        holders = []
+        for runs in (self.base, self.late):
+            ranks = np.flatnonzero(np.isin(runs.pool["item"], items)).searchsorted(runs.bounds[: len(runs)])
+            holders.append(np.flatnonzero(ranks[:, 1] > ranks[:, 0]))
+        places, old = self._of_users(users := np.concatenate(holders))
+        records, order, moving = old.copy(), np.argsort(items), np.isin(old["item"], items)
+        records["item"][moving] = others[order[items.searchsorted(old["item"][moving], sorter=order)]]
+        new = self._set(users, places, records)[1]
+        return old[moving | np.isin(old["item"], others)], new[np.isin(new["item"], others)]
+
+    def _of_users(self, users: Array) -> tuple[Array, Array]:
+        """For each of their records, its owner's place among them; and the records."""
+        taken = [runs.take(users) for runs in (self.base, self.late)]
+        places = np.concatenate([np.repeat(np.arange(len(users)), lengths) for _, lengths in taken])
+        return places, np.concatenate([records for records, _ in taken])
+
+    def _set(self, users: Array, places: Array, records: Array) -> tuple[Array, Array]:
+        """Replace their histories. It takes and returns what `_of_users` gives, and merges repeats."""
+        places, records = merged(places, records)
+        for runs in (self.base, self.late):
+            runs.clear(users)
+        self.late.append(users[places], records)
+        return places, records
 
     def erase(self, number: int) -> Array:
         """Drop a user's id and records, and return the records."""

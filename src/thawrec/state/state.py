@@ -169,7 +169,7 @@ class State:
         events = self._timed(change)
         with self.gate.closed():
             self.revision += 1
-            self.marks.take(change)
+            self.marks.take(change, self.recipe.data)
             if plan.items or len(change.items):
                 self._outdate(plan.items)
             if plan.items:
@@ -200,6 +200,7 @@ class State:
         catalogue, items, values = self.catalogue, self.items, plan.values
         new = plan.rows >= len(catalogue)
         founding = plan.retexted[plan.units[plan.retexted] >= len(catalogue.lead)]
+        left, joined = self._groups.joining(plan.rows[~new], plan.units[~new])
         self._groups.remember(values, plan.units)
         if new.any():
             catalogue.extend(values.select(KEY).filter(new))
@@ -212,7 +213,10 @@ class State:
             if PUBLISHED in values.columns:
                 published = values[PUBLISHED].cast(pl.Int64).fill_null(FOREVER).to_numpy()
                 born = np.where(published == FOREVER, born, published)
-        items.activity.put(plan.units[plan.leading], born[plan.leading])
+        listed = values[LISTED].is_not_null().to_numpy() if LISTED in values.columns else np.zeros(len(values), bool)
+        items.activity.put(plan.units[plan.leading], born[plan.leading], listed[plan.leading])
+        if len(left):
+            self._recount(*self.histories.move(left, joined))
 
     def _commit_texts(self, plan: ItemPlan, texts: Texts) -> None:
         corpus, units = self.items.corpus, plan.units[plan.retexted]
@@ -235,11 +239,13 @@ class State:
         self._record(events["user"], as_records(units, *(c.to_numpy() for c in columns)), times.is_null().to_numpy())
 
     def _record(self, users: pl.Series, records: Array, untimed: Array) -> None:
-        before, after = self.histories.add(self.histories.enrol(users), records, untimed)
-        self._count(before, -1)
-        self._count(after, 1)
+        self._recount(*self.histories.add(self.histories.enrol(users), records, untimed))
         if self.recipe.calendar:
             self.items.activity.advance(int(records["time"].max()))
+
+    def _recount(self, before: Array, after: Array) -> None:
+        self._count(before, -1)
+        self._count(after, 1)
 
     def _count(self, records: Array, sign: int) -> None:
         if len(records):
@@ -273,6 +279,15 @@ class State:
                 self.marks.forgotten.setdefault(salt, {}).update(times)
             for user, when in gone.items():  # what someone did after coming back is theirs to keep
                 self._erase(user, when if self._wall else FOREVER)
+
+    def backdate(self, units: Array, times: Array) -> None:
+        """Make these items at least as old as `times` says."""
+        born = self.items.activity.born[: len(self.items)].copy()
+        born[units] = np.minimum(born[units], times)
+        with self.gate.closed():
+            self.revision += 1
+            self.cache.clear()
+            self.items.activity.redate(born)
 
     def check_calendar(self, feature: str) -> None:
         if not self.recipe.calendar:

@@ -67,14 +67,17 @@ class Generation:
             )
         if model is not None and not recipe.own_model and model != recipe.options.model:
             raise InputError(f"This model was fitted as {recipe.options.model!r}, so it can't be loaded as {model!r}.")
-        scorer = scorer_class(model or recipe.options.model)
+        return self.snapshot(manifest).state(scorer_class(model or recipe.options.model), encoder_for(recipe, encoder))
+
+    def snapshot(self, manifest: Manifest) -> Snapshot:
         fitted, changing, table, users = (self._open(manifest, name) for name in (FITTED, STATE, ITEMS, USERS))
         read_ahead(changing)
         read_ahead(fitted)
         ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"]
         names = pl.read_parquet(users.tobytes())["user"]
-        snapshot = Snapshot(recipe, arrays_in(fitted), arrays_in(changing), table, ids, names, self.marks(manifest))
-        return snapshot.state(scorer, encoder_for(recipe, encoder))
+        return Snapshot(
+            manifest.recipe, arrays_in(fitted), arrays_in(changing), table, ids, names, self.marks(manifest)
+        )
 
     def write(self, state: State, position: int, includes: dict[str, int], previous: "Generation | None") -> None:
         shutil.rmtree(self.path, ignore_errors=True)  # left by a save that was killed

@@ -21,6 +21,7 @@ from thawrec.state.changes import Change, Marks
 from thawrec.state.state import State
 from thawrec.store.files import StoreError
 from thawrec.store.generation import Generation
+from thawrec.store.handover import handed_marks, take_over
 from thawrec.store.journal import NAME, Entry, Head, Journal, check_free, opened
 from thawrec.text.corpus import Texts
 from thawrec.text.encoders import Encoder
@@ -268,12 +269,12 @@ class Keeper:
             journal.scrub(self.state.marks, users)
 
     def _replace(self, folder: Path, journal: Journal) -> None:
-        """Take over from another model: its marks, and the writes that came after this one's data was read."""
+        """Take over from another model: its marks and ages, and the writes that came after this one's data was read."""
         head, state = journal.head, self.state
-        marks = _marks(folder, journal)
+        marks = handed_marks(_generation(folder, head.generation), journal)
         if state.marks.forgets_beyond(marks).forgotten:
             journal.scrub(state.marks)
-        state.inherit(marks)
+        take_over(state, marks, _generation(folder, head.generation), journal)
         after = max(state.recipe.read_at, self._includes.get(head.journal, 0))
         if head.dropped > after:
             note(f"Some writes to {folder} since this model's data was read were compacted away, and it lacks them.")
@@ -297,21 +298,14 @@ class Keeper:
             self.state, self.folder, self.live, self._head, self._pending = state, None, False, None, []
 
 
-def _marks(folder: Path, journal: Journal) -> Marks:
-    generation = _generation(folder, journal.head.generation)
-    marks = generation.marks(generation.manifest())
-    for entry in journal.entries(journal.head.checkpointed):
-        marks.take(entry.change)
-    return marks
-
-
 def inheritance(folder: Path) -> Marks:
     """What a model saved to `folder` would take over. Raises now what the save would raise after a long fit."""
     check_free(folder)
     if not (folder / NAME).exists():
         return Marks()
     with opened(folder, write=True, create=True) as journal:
-        return _marks(folder, journal) if journal.head.generation else Marks()
+        number = journal.head.generation
+        return handed_marks(_generation(folder, number), journal) if number else Marks()
 
 
 def _sweep(folder: Path, head: Head) -> None:

@@ -43,13 +43,15 @@ class Holdout:
     With calendar times, "latest" is one cut across all users. Otherwise it is each user's own, or random without times.
     """
 
-    def __init__(self, dataset: Dataset, half_life: int, seed: int) -> None:
-        self.dataset, self._random = dataset, np.random.default_rng(seed)
+    def __init__(self, dataset: Dataset, whole: Activity, seed: int) -> None:
+        self.dataset, self._born, self._random = dataset, whole.born, np.random.default_rng(seed)
         likes = self.likes = dataset.likes
         self.removed = self._random.random(len(dataset.items)) < REMOVED_ITEMS
         self.stripped, self.latest = self._strip(), self._latest()
         self.kept = ~(self.removed[likes.item] | self.stripped | self.latest)
-        self.activity = Activity.of(dataset.with_events(likes[self.kept]), half_life)
+        self.activity = Activity.of(dataset.with_events(likes[self.kept]), whole.pace)
+        # The removed items' likes come from all times. Beside their true ages, they would teach that age is no matter.
+        self.activity.redate(np.where(self.removed, self.activity.now, self.activity.born))
         self._sample()
 
     def _sample(self) -> None:
@@ -101,12 +103,12 @@ class Holdout:
 
     def _live_lessons(self, likes: Events, offered: Array) -> Iterator[Lesson]:
         """The time after the cut as a live site sees it, with items that are new to the graph and already popular."""
-        activity, born = self.activity, Activity.of(self.dataset, self.activity.half_life).born
+        activity, born = self.activity, self._born
         usable, start, end = offered[self.likes.item] & ~self.stripped, activity.now, int(self.likes.time.max())
         later, usable, latest = self.likes[usable & self.latest], usable[self._rows], self.latest[self._rows]
         count = int(np.clip(4 * (end - start) // activity.half_life, 1, MOST_WINDOWS))
-        activity.born = born
-        for stop in (start + (end - start) * (window + 1) // count for window in range(count)):
+        activity.redate(born)
+        for stop in [start + (end - start) * (window + 1) // count for window in range(count)]:
             window = usable & latest & (likes.time > start) & (likes.time <= stop)
             asked = np.full(len(self.dataset.users), FOREVER)  # each user asks just before one of their likes
             shuffled = self._random.permutation(np.flatnonzero(window & self._offered[likes.item]))

@@ -19,6 +19,7 @@ _BY_HAND = {
     "recent_profile": (0.3, 0.15),
     "trend": (0.3, 1.0),
 }
+_FLEETING = {"trend": (3.0, 1.0)}  # where the log shows that likes go to what is new
 
 
 CENTRE, SCALE, LINEAR = range(3)
@@ -31,9 +32,9 @@ class Ranker(NamedTuple):
     units: Array  # each hidden unit's bias and output weight, as rows
 
     @classmethod
-    def fixed(cls) -> "Ranker":
-        names = FEATURES + ("",) * (FEATURE_COUNT - len(FEATURES))
-        weights, spreads = np.array([_BY_HAND.get(name, (0, 1)) for name in names], np.float32).T
+    def fixed(cls, fleeting: bool) -> "Ranker":
+        names, by_hand = FEATURES + ("",) * (FEATURE_COUNT - len(FEATURES)), _BY_HAND | (_FLEETING if fleeting else {})
+        weights, spreads = np.array([by_hand.get(name, (0, 1)) for name in names], np.float32).T
         inputs = np.stack([0 * weights, 1 / spreads, weights])
         return cls(inputs, np.zeros((FEATURE_COUNT, 0), np.float32), np.zeros((2, 0), np.float32))
 

@@ -75,7 +75,7 @@ class Thaw(Scorer):
     def _live(self) -> tuple:
         """The fields of a Live."""
         now = self.items.activity
-        return self.items.domain, now.likes, now.trend, now.born, now.fade, now.now, now.half_life
+        return self.items.domain, now.likes, now.pull, now.born, now.fade, now.now, now.half_life
 
     def candidates(self, queries: Queries, eligible: Eligible, n: int) -> Array:
         sums = self._scratch.sums = grown(self._scratch.sums, len(eligible.mask))

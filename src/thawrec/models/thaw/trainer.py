@@ -50,7 +50,7 @@ def fit_thaw(dataset: Dataset, items: Items, settings: ThawSettings, options: Fi
     for number in range(settings.rounds):
         seed, start = (options.seed + number * 2**16) % 2**32, None
         if learns:
-            start = fit.trial(Holdout(dataset, items.activity.half_life, seed), epochs, seed, found)
+            start = fit.trial(Holdout(dataset, items.activity, seed), epochs, seed, found)
         if epochs:  # a tower goes on from where the trial left it
             towers.append(fit.tower(likes, -(-epochs // 3) if start else epochs, start, seed))
     tower = Tower.joined(towers) if towers else None
@@ -92,10 +92,11 @@ class _Fit:
         """One for each circle. It uses up `lists`."""
         arrays: Arrays = {}
         steps, width = self.settings.ranker_steps, self.settings.ranker_width
+        fleeting = self.items.activity.head_start > 0
         for circle in range(self.circles.max() + 1):
             parts = lists.pop(circle, [])
             enough = sum(len(part.gains) for part in parts) >= FEWEST_LISTS
-            ranker = train_ranker(parts, steps, width, self.options.seed) if enough else Ranker.fixed()
+            ranker = train_ranker(parts, steps, width, self.options.seed) if enough else Ranker.fixed(fleeting)
             arrays |= prefixed(f"ranker.{circle}", ranker._asdict())
         return arrays
 

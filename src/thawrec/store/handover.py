@@ -1,0 +1,55 @@
+"""What a refit takes over from the model that it replaces in a folder."""
+
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+
+from thawrec.data.tables import PUBLISHED
+from thawrec.models.baselines import Popular
+from thawrec.progress import note
+from thawrec.state.changes import Marks
+from thawrec.state.columns import keys_of
+from thawrec.state.state import State
+from thawrec.store.files import StoreError
+from thawrec.store.generation import Generation
+from thawrec.store.journal import Journal
+
+
+def handed_marks(old: Generation, journal: Journal) -> Marks:
+    manifest = old.manifest()
+    marks = old.marks(manifest)
+    for entry in journal.entries(journal.head.checkpointed):
+        marks.take(entry.change, manifest.recipe.data)
+    return marks
+
+
+def take_over(state: State, marks: Marks, old: Generation, journal: Journal) -> None:
+    recipe = old.manifest().recipe
+    gone, new = set(recipe.domains) - set(state.recipe.domains), set(state.recipe.domains) - set(recipe.domains)
+    # A domain may only have been renamed, and what was hidden must not show for that.
+    hidden, removed = (_renamed(state, keys, gone, new) for keys in (marks.hidden, marks.removed))
+    if hidden:
+        note(f"{len(hidden):,} items are hidden, since their ids were in a domain that this model lacks.")
+    state.inherit(msgspec.structs.replace(marks, hidden=marks.hidden | hidden, removed=marks.removed | removed))
+    if recipe.calendar and state.recipe.calendar:
+        with suppress(StoreError):  # a refit is also how a damaged model is replaced
+            _keep_ages(state, old, journal)
+
+
+def _renamed(state: State, keys: set[tuple[str, str]], gone: set[str], new: set[str]) -> set[tuple[str, str]]:
+    moved = [(other, item) for domain, item in keys if domain in gone for other in new]
+    return {key for key, row in zip(moved, state.catalogue.rows(moved), strict=True) if row >= 0}
+
+
+def _keep_ages(state: State, old: Generation, journal: Journal) -> None:
+    """An item without a date is as old as the old model knew it to be, though the new log may not show that."""
+    leads = state.catalogue.columns.rows(state.catalogue.lead)
+    units = leads[PUBLISHED].is_null().arg_true().to_numpy() if PUBLISHED in leads else np.arange(len(leads))
+    if not len(units):
+        return
+    before = old.snapshot(old.manifest()).state(Popular, None)  # its own scorer may not be at hand
+    for entry in journal.entries(journal.head.checkpointed):
+        before.apply(*entry)
+    rows = before.catalogue.rows(keys_of(leads.select("domain", "item")[units]))
+    state.backdate(units[rows >= 0], before.items.activity.born[before.catalogue.unit[rows[rows >= 0]]])
