@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from thawrec.data.ids import as_id
 from thawrec.data.names import samples
 from thawrec.data.options import in_domain, listed
 from thawrec.data.prose import with_text
@@ -24,6 +23,7 @@ from thawrec.models.scorer import Scorer
 from thawrec.progress import note
 from thawrec.ranking.questions import Questions
 from thawrec.ranking.users import stored_user, user_ids
+from thawrec.state.catalogue import named
 from thawrec.state.changes import NO_EVENTS, NO_ITEMS, Change, Kind
 from thawrec.state.columns import keys_of
 from thawrec.state.state import State
@@ -235,8 +235,8 @@ class Recommender(Questions):
 
 
 def _hidden_as(state: State, reference: Any) -> list[tuple[str, str]]:
-    domain, item = (reference.get("domain"), reference["item"]) if isinstance(reference, Mapping) else reference
-    keys = ((own, as_id(item)) for own in (state.recipe.domains if domain is None else [domain]))
+    domain, item = named(reference)
+    keys = ((own, item) for own in (state.recipe.domains if domain is None else [domain]))
     return [key for key in keys if key in state.marks.hidden]
 
 

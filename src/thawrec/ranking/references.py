@@ -1,6 +1,6 @@
 """From the items that a request names to rows. Plain ids and pairs are looked up in bulk, and the rest one by one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.data.ids import as_id
 from thawrec.ranking.results import ExplainedRow, Row
-from thawrec.state.catalogue import Catalogue
+from thawrec.state.catalogue import Catalogue, named
 
 _PLAIN = {str, int, np.str_, np.int32, np.int64}
 
@@ -48,7 +48,7 @@ def resolved(catalogue: Catalogue, references: list[Any], prefer: Any) -> tuple[
     """`catalogue.find` of each reference, and the ids of the unknown ones."""
     if len(references) == 1 or (found := _by_domain(catalogue, references, range(len(catalogue.domains)))) is None:
         each = [catalogue.find(reference, prefer) for reference in references]
-        return np.array(each, np.int32), [_id_in(one) for one, row in zip(references, each, strict=True) if row < 0]
+        return np.array(each, np.int32), [named(one)[1] for one, row in zip(references, each, strict=True) if row < 0]
     if len(found) == 1:
         rows = found[0]
     elif np.count_nonzero((rows := np.maximum.reduce(found)) + 1) < np.count_nonzero(found + 1):
@@ -56,10 +56,4 @@ def resolved(catalogue: Catalogue, references: list[Any], prefer: Any) -> tuple[
         rows[shared] = found[catalogue.domains.index(prefer)][shared] if prefer in catalogue.domains else -1
         for place in shared[rows[shared] < 0].tolist():
             catalogue.find(references[place], prefer)  # raises, and says how to name the domain
-    return rows, [_id_in(references[place]) for place in (rows < 0).nonzero()[0].tolist()]
-
-
-def _id_in(reference: Any) -> str:
-    if isinstance(reference, Mapping):
-        return as_id(reference["item"])
-    return as_id(reference[1] if isinstance(reference, tuple | list) else reference)
+    return rows, [named(references[place])[1] for place in (rows < 0).nonzero()[0].tolist()]

@@ -31,6 +31,23 @@ def as_list(references: Any) -> list[Any]:
     return pl.DataFrame(references).to_dicts() if hasattr(references, "columns") else list(references)
 
 
+def named(reference: Any) -> tuple[Any, str]:
+    """The domain, or None, and the id in an id, a (domain, id) pair or a mapping with `item` and perhaps `domain`."""
+    if isinstance(reference, str) and reference.isascii():
+        return None, reference
+    if isinstance(reference, Mapping):
+        if "item" not in reference:
+            raise InputError(f"An item given as a mapping needs the key 'item', but has: {list(reference)}.")
+        return reference.get("domain"), as_id(reference["item"])
+    if hasattr(reference, "basis"):  # a row of a result
+        return reference.domain, as_id(reference.item)
+    if not isinstance(reference, tuple | list):
+        return None, as_id(reference)
+    if len(reference) != 2:
+        raise InputError(f"An item is an id or a (domain, id) pair, not {reference!r}.")
+    return reference[0], as_id(reference[1])
+
+
 class Catalogue:
     def __init__(self, domains: list[str], ids: pl.Series, arrays: Arrays, columns: Callable[[], pl.LazyFrame]) -> None:
         self.domains, self.ids, self.columns = domains, Ids(ids), Columns(columns, len(ids))
@@ -92,22 +109,10 @@ class Catalogue:
         return self.ids.lookup.find(ids, self.domain, wanted).reshape(len(domains), len(ids))
 
     def matches(self, reference: Any) -> list[int]:
-        """The rows that an id, a (domain, id) pair or a mapping with `item` and perhaps `domain` can mean."""
-        domain = None
-        if not isinstance(reference, str) or not reference.isascii():
-            if isinstance(reference, Mapping):
-                if "item" not in reference:
-                    raise InputError(f"An item given as a mapping needs the key 'item', but has: {list(reference)}.")
-                domain, reference = reference.get("domain"), reference["item"]
-            elif hasattr(reference, "basis"):  # a row of a result
-                domain, reference = reference.domain, reference.item
-            elif isinstance(reference, tuple | list):
-                if len(reference) != 2:
-                    raise InputError(f"An item is an id or a (domain, id) pair, not {reference!r}.")
-                domain, reference = reference
-            reference = as_id(reference)
+        """The rows that a reference to an item can mean."""
+        domain, item = named(reference)
         domains = range(len(self.domains)) if domain is None else [self.domain_number(domain)]
-        return [row for row in self.rows_in(domains, [reference])[:, 0].tolist() if row >= 0]
+        return [row for row in self.rows_in(domains, [item])[:, 0].tolist() if row >= 0]
 
     def several(self, references: Any) -> list[Any]:
         """As `as_list`, but a lone (domain, id) pair, or a row of a result, is one item."""

@@ -14,6 +14,7 @@ from thawrec.state.state import State
 from thawrec.store.files import StoreError
 from thawrec.store.generation import Generation
 from thawrec.store.journal import Journal
+from thawrec.tabulate import counted
 
 
 def handed_marks(old: Generation, journal: Journal) -> Marks:
@@ -30,7 +31,7 @@ def take_over(state: State, marks: Marks, old: Generation, journal: Journal) -> 
     # A domain may only have been renamed, and what was hidden must not show for that.
     hidden, removed = (_renamed(state, keys, gone, new) for keys in (marks.hidden, marks.removed))
     if hidden:
-        note(f"{len(hidden):,} items are hidden, since their ids were in a domain that this model lacks.")
+        note(f"Hides in a domain that this model lacks now apply, by id, to {counted(len(hidden), 'item')}.")
     state.inherit(msgspec.structs.replace(marks, hidden=marks.hidden | hidden, removed=marks.removed | removed))
     if recipe.calendar and state.recipe.calendar:
         with suppress(StoreError):  # a refit is also how a damaged model is replaced
