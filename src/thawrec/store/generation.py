@@ -67,12 +67,14 @@ class Generation:
             )
         if model is not None and not recipe.own_model and model != recipe.options.model:
             raise InputError(f"This model was fitted as {recipe.options.model!r}, so it can't be loaded as {model!r}.")
-        return self.snapshot(manifest).state(scorer_class(model or recipe.options.model), encoder_for(recipe, encoder))
+        scorer = scorer_class(model or recipe.options.model)
+        return self.snapshot(manifest, serving=True).state(scorer, encoder_for(recipe, encoder))
 
-    def snapshot(self, manifest: Manifest) -> Snapshot:
+    def snapshot(self, manifest: Manifest, serving: bool) -> Snapshot:
         fitted, changing, table, users = (self._open(manifest, name) for name in (FITTED, STATE, ITEMS, USERS))
-        read_ahead(changing)
-        read_ahead(fitted)
+        if serving:
+            read_ahead(changing)
+            read_ahead(fitted)
         ids = pl.read_parquet(self.path / ITEMS, columns=["item"], glob=False)["item"]
         names = pl.read_parquet(users.tobytes())["user"]
         return Snapshot(

@@ -12,7 +12,7 @@ from thawrec.state.changes import Marks
 from thawrec.state.columns import keys_of
 from thawrec.state.state import State
 from thawrec.store.files import StoreError
-from thawrec.store.generation import Generation
+from thawrec.store.generation import Generation, Manifest
 from thawrec.store.journal import Journal
 from thawrec.tabulate import counted
 
@@ -26,7 +26,8 @@ def handed_marks(old: Generation, journal: Journal) -> Marks:
 
 
 def take_over(state: State, marks: Marks, old: Generation, journal: Journal) -> None:
-    recipe = old.manifest().recipe
+    manifest = old.manifest()
+    recipe = manifest.recipe
     gone, new = set(recipe.domains) - set(state.recipe.domains), set(state.recipe.domains) - set(recipe.domains)
     # A domain may only have been renamed, and what was hidden must not show for that.
     hidden, removed = (_renamed(state, keys, gone, new) for keys in (marks.hidden, marks.removed))
@@ -35,7 +36,7 @@ def take_over(state: State, marks: Marks, old: Generation, journal: Journal) -> 
     state.inherit(msgspec.structs.replace(marks, hidden=marks.hidden | hidden, removed=marks.removed | removed))
     if recipe.calendar and state.recipe.calendar:
         with suppress(StoreError):  # a refit is also how a damaged model is replaced
-            _keep_ages(state, old, journal)
+            _keep_ages(state, old, manifest, journal)
 
 
 def _renamed(state: State, keys: set[tuple[str, str]], gone: set[str], new: set[str]) -> set[tuple[str, str]]:
@@ -43,13 +44,13 @@ def _renamed(state: State, keys: set[tuple[str, str]], gone: set[str], new: set[
     return {key for key, row in zip(moved, state.catalogue.rows(moved), strict=True) if row >= 0}
 
 
-def _keep_ages(state: State, old: Generation, journal: Journal) -> None:
+def _keep_ages(state: State, old: Generation, manifest: Manifest, journal: Journal) -> None:
     """An item without a date is as old as the old model knew it to be, though the new log may not show that."""
     leads = state.catalogue.columns.rows(state.catalogue.lead)
     units = leads[PUBLISHED].is_null().arg_true().to_numpy() if PUBLISHED in leads else np.arange(len(leads))
     if not len(units):
         return
-    before = old.snapshot(old.manifest()).state(Popular, None)  # its own scorer may not be at hand
+    before = old.snapshot(manifest, serving=False).state(Popular, None)  # its own scorer may not be at hand
     for entry in journal.entries(journal.head.checkpointed):
         before.apply(*entry)
     rows = before.catalogue.rows(keys_of(leads.select("domain", "item")[units]))

@@ -271,10 +271,11 @@ class Keeper:
     def _replace(self, folder: Path, journal: Journal) -> None:
         """Take over from another model: its marks and ages, and the writes that came after this one's data was read."""
         head, state = journal.head, self.state
-        marks = handed_marks(_generation(folder, head.generation), journal)
+        old = _generation(folder, head.generation)
+        marks = handed_marks(old, journal)
         if state.marks.forgets_beyond(marks).forgotten:
             journal.scrub(state.marks)
-        take_over(state, marks, _generation(folder, head.generation), journal)
+        take_over(state, marks, old, journal)
         after = max(state.recipe.read_at, self._includes.get(head.journal, 0))
         if head.dropped > after:
             note(f"Some writes to {folder} since this model's data was read were compacted away, and it lacks them.")
