@@ -110,7 +110,8 @@ class Activity:
         known, self._count = len(self), max(len(self), int(items.max(initial=-1)) + 1)
         self.likes, self.trend, self.born, self.dated = (grown(getattr(self, name), len(self)) for name in _BY_ITEM)
         self.born[known : len(self)] = self.now
-        given = published != FOREVER
+        # An update repeats the date that the item has. Moving it for that could cost a whole sort.
+        given = (published != FOREVER) & ((published != self.born[items]) | (dated & ~self.dated[items]))
         self.born[items[given]] = published[given]
         self.dated[items[given & dated]] = True
         if self._sorted is not None:
