@@ -38,8 +38,10 @@ class Activity:
             now, seen = int(events.time.max()), np.bincount(events.item, minlength=count) > 0
             born = np.where(dated, dataset.published, np.where(seen, dataset.first_seen, now))
         zeros, (half_life, head_start) = np.zeros(count, np.float32), pace or best_pace(dataset)
-        arrays = dict(zip(_BY_ITEM, (zeros, zeros, born, dated), strict=True))
-        activity = cls(arrays | {"clock": np.array([now, now, half_life]), "head_start": np.array([head_start], float)})
+        clock, start = np.array([now, now, half_life]), np.array([head_start], float)
+        activity = cls(
+            {"likes": zeros, "trend": zeros, "born": born, "dated": dated, "clock": clock, "head_start": start}
+        )
         activity.record(likes.item, strength(likes.weight), likes.time)
         return activity
 
