@@ -12,10 +12,11 @@ demo: .venv/.base
 test: .venv/.dev programs
 	$(BIN)/pytest -n 2
 
+# What mypy infers can depend on the hash seed, so the seed is fixed.
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	PYTHONHASHSEED=6 $(BIN)/mypy
 
 # make bench TASK="FOLDER ..." OPTIONS="--short --systems fast,lightfm"; OPTIONS=--help lists them.
 bench: .venv/.base $(PEERS)/.installed
