@@ -114,6 +114,30 @@ def test_date_and_time_in_two_columns(log):
     assert log(Date=["14.03.2024"], Time=["18:05"]).events["time"][0] == T * S
 
 
+@pytest.mark.parametrize(
+    ("naive", "zoned"),
+    [
+        ("2024-03-14 18:05", "2024-03-14T18:05:00Z"),
+        ("14.03.2024", "Thu, 14 Mar 2024 18:05:00 GMT"),
+        (datetime(2024, 3, 14), datetime(2024, 3, 14, tzinfo=timezone(timedelta(hours=2)))),
+        (pd.Timestamp(T * S), pd.Timestamp(T * S, tz="Asia/Tokyo")),
+        (date(2024, 3, 14), T),
+        ("20240314", "2024-03-14 20:05+02:00"),
+        (45365.75, T * 1000),
+    ],
+)
+def test_times_without_a_zone_are_local(naive, zoned, read, add):
+    def rows(*times):
+        return [{"user": "u", "item": "a", "time": time} for time in times]
+
+    fitted = read(rows(zoned, None))
+    assert not fitted.local and not add(fitted, rows(zoned)).local and not read(rows(3)).local
+    assert read(rows(naive)).local and add(fitted, rows(naive)).local
+    if not isinstance(naive, float):
+        both = read(rows(zoned, naive))
+        assert both.local and both.events["time"][0] == fitted.events["time"][0]
+
+
 def test_durations():
     assert (
         as_duration("48h") == as_duration("2 days") == as_duration("1d 24h") == as_duration(timedelta(2)) == 172800 * S

@@ -18,6 +18,7 @@ class Context:
     options: DataOptions
     later: bool = False  # the rows are for a fitted model, whose choices stand
     calendar: bool | None = None  # None until a time has been read
+    local: bool = False  # as in Tables
     notes: list[str] = field(default_factory=list)
     layouts: list[str] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)

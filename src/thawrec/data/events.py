@@ -134,9 +134,10 @@ def _read_times(logs: list[Log], context: Context) -> None:
                 "date_order", log.domain, date_order(column)
             )
             unit = context.option("time_unit", log.domain)
-            times, dated = as_times(column, log.table, order, unit, context.calendar)
+            times, clock = as_times(column, log.table, order, unit, context.calendar)
             if times.null_count() < len(times):
-                log.times, kinds[dated] = times, log
+                log.times, kinds[clock != "position"] = times, log
+                context.local |= clock == "local"
     if context.later:
         return
     if len(kinds) > 1:

@@ -169,9 +169,8 @@ def _read(logs: Sorted, catalogues: Sorted, context: Context) -> tuple[pl.DataFr
 
 def _tables(found: pl.DataFrame, items: pl.DataFrame, options: DataOptions, context: Context) -> Tables:
     notes = [*context.notes, *_losses(context)]
-    return Tables(
-        found, items, bool(context.calendar), options, tuple(notes), tuple(context.layouts), tuple(context.dropped)
-    )
+    layouts, dropped = tuple(context.layouts), tuple(context.dropped)
+    return Tables(found, items, bool(context.calendar), options, tuple(notes), layouts, dropped, context.local)
 
 
 def _losses(context: Context) -> list[str]:

@@ -76,7 +76,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
         if type(value) is not datetime:  # pandas' Timestamp, which has nanoseconds
             return value.isoformat()
-        return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return value.astimezone(UTC) if value.tzinfo else value
     return sorted(value, key=str) if isinstance(value, set | frozenset) else value
 
 
@@ -104,6 +104,8 @@ def _lists(name: str, values: Sequence[Any]) -> pl.Series:
 
 def _scalars(name: str, values: Sequence[Any], types: set[type]) -> pl.Series:
     kind = next(iter(types)) if len(types) == 1 else None
+    if kind is datetime and any(value and not value.tzinfo for value in values):  # a column has one zone, or none
+        values = [value and value.replace(tzinfo=None) for value in values]
     if not types or kind in _PLAIN or kind is datetime:
         return pl.Series(name, values, _PLAIN.get(kind))  # type: ignore[arg-type]
     if types <= {int, float}:

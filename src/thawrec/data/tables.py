@@ -53,3 +53,4 @@ class Tables:
     notes: tuple[str, ...] = ()  # what the reader chose or dropped, for the user
     layouts: tuple[str, ...] = ()  # how each file was read
     dropped: tuple[Dropped, ...] = ()
+    local: bool = False  # some event's calendar time was written without a zone, and is only taken as UTC

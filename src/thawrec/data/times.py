@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,9 @@ from thawrec.data.options import DataOptions, DateOrder, TimeUnit, in_domain
 from thawrec.data.table import Table, as_text, blank, lone
 from thawrec.data.tables import DAY, FOREVER, SECOND
 from thawrec.errors import InputError
+
+Clock = Literal["position", "utc", "local"]  # "local" where some calendar time has no zone
+Times = tuple[pl.Series, Clock]
 
 _UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _EARLIEST_EPOCH = 10**8  # 1973, in seconds; smaller numbers are positions
@@ -77,17 +80,17 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
 
 def as_times(
     column: pl.Series, table: Table, order: DateOrder | None, unit: TimeUnit | None, calendar: bool | None = None
-) -> tuple[pl.Series, bool]:
-    """Nanoseconds or positions, null for empty cells; and whether they are calendar times.
+) -> Times:
+    """Nanoseconds or positions, null for empty cells; and what clock they are on.
 
     `calendar` is what the model has, if there is one: with True, positions are an error.
     """
-    times, dated = _times(column, table, order, unit, calendar)
+    times, clock = _times(column, table, order, unit, calendar)
     if times.null_count() > column.null_count():
         hint = f" (The option date_order is {order}.)" if order else ""
         problem = f"is not a time between 1678 and 2261. Use ISO (2024-03-31T18:05:00Z) or epoch seconds.{hint}"
         table.refuse(unread(column, times) & (as_text(column).str.strip_suffix(".0") != "0"), column, problem)
-    return times, dated
+    return times, clock
 
 
 def as_dates(column: pl.Series, table: Table, order: DateOrder | None) -> pl.Series:
@@ -109,37 +112,37 @@ def date_order(column: pl.Series) -> DateOrder | None:
 
 def _times(
     column: pl.Series, table: Table, order: DateOrder | None, unit: TimeUnit | None, calendar: bool | None
-) -> tuple[pl.Series, bool]:
+) -> Times:
     if column.dtype in (pl.Date, pl.Datetime):
-        return _nanoseconds(column), True
+        return _nanoseconds(column), "utc" if getattr(column.dtype, "time_zone", None) else "local"
     if column.dtype.is_integer() or (column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all()):
         return _from_numbers(column.cast(pl.Int64, strict=False), None, unit, calendar)
     texts = as_text(column)
     if re.match(r"\d{4}-", str(texts.first(ignore_nulls=True))):
-        dates = _from_dates(texts, table, order)
+        dates, clock = _from_dates(texts, table, order)
         if dates.null_count() == texts.null_count():
-            return dates, True
+            return dates, clock
     whole = texts.cast(pl.Int64, strict=False)
     if whole.null_count() == texts.null_count():
         return _from_numbers(whole, None, unit, calendar)
     texts = texts.str.strip_chars()
     numeric = texts.str.contains(r"^-?\d+([.,]\d*)?$").fill_null(False)
     if not numeric.any():
-        return _from_dates(texts, table, order), True
+        return _from_dates(texts, table, order)
     # The digits are taken apart as text, since a float holds too few of them.
     whole = texts.str.extract(r"^(-?\d+)([.,]\d*)?$").cast(pl.Int64, strict=False)
     billionths = texts.str.extract(r"^\d+[.,](\d{1,9})").str.pad_end(9, "0").cast(pl.Int64, strict=False).fill_null(0)
-    dates = _from_dates(texts.set(numeric, None), table, order)
+    dates, written = _from_dates(texts.set(numeric, None), table, order)
     mixed = dates.null_count() < len(dates)
-    times, dated = _from_numbers(whole, billionths, unit, True if mixed else calendar)
-    return times.zip_with(numeric, dates), dated
+    times, clock = _from_numbers(whole, billionths, unit, True if mixed else calendar)
+    return times.zip_with(numeric, dates), "local" if written == "local" else clock
 
 
 def _from_numbers(
     whole: pl.Series, billionths: pl.Series | None, unit: TimeUnit | None, calendar: bool | None
-) -> tuple[pl.Series, bool]:
+) -> Times:
     if whole.null_count() == len(whole):
-        return whole, bool(calendar)
+        return whole, "utc" if calendar else "position"
     values = whole.fill_null(0).to_numpy()
     fraction = 0 if billionths is None else billionths.to_numpy()
     low, high = int(whole.min()), int(whole.max())  # type: ignore[arg-type]
@@ -148,20 +151,20 @@ def _from_numbers(
             if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
                 dates = _nanoseconds(whole.cast(pl.String).str.to_datetime(spelling, strict=False))
                 if 2 * (dates.null_count() - whole.null_count()) < whole.count():
-                    return dates, True
+                    return dates, "local"
         if _SHEET_DAYS[0] <= low <= high < _SHEET_DAYS[1] and calendar is not False:
             seconds = (values - _SHEET_1970) * 86400 + np.round(fraction * 86400 / 1e9).astype(np.int64)
-            return pl.Series(seconds * SECOND).set(whole.is_null(), None), True
+            return pl.Series(seconds * SECOND).set(whole.is_null(), None), "local"
     if unit == "position" or (unit is None and high < _EARLIEST_EPOCH and not calendar):
         if np.any(fraction):
             raise InputError(
                 f"Column {whole.name!r} has small numbers with fractions. Set the option time_unit or time_column."
             )
-        return whole, False
+        return whole, "position"
     if billionths is None and unit is None:  # the usual case, in one pass
         for usual in _UNITS.values():
             if 10**18 // usual <= low <= high < 9 * 10**18 // usual:
-                return whole * usual, True
+                return whole * usual, "utc"
     scale: Any = _UNITS[unit] if unit else SECOND
     if unit is None and high >= 10**11:  # each value by its own size, since logs that were joined mix units
         scale = SECOND // 1000 ** np.searchsorted([10**11, 10**14, 10**17], values, side="right")
@@ -171,7 +174,7 @@ def _from_numbers(
         wrong |= np.abs(values) < _EARLIEST_EPOCH
     if whole.null_count() or wrong.any():
         times = times.set(whole.is_null() | pl.Series(wrong), None)
-    return times, True
+    return times, "utc"
 
 
 def _nanoseconds(column: pl.Series) -> pl.Series:
@@ -187,9 +190,10 @@ def _nanoseconds(column: pl.Series) -> pl.Series:
     return times.set(beyond.fill_null(False), None) if beyond.any() else times
 
 
-def _from_dates(texts: pl.Series, table: Table, order: DateOrder | None) -> pl.Series:
+def _from_dates(texts: pl.Series, table: Table, order: DateOrder | None) -> Times:
     """Read all texts as the first is spelled, then what is left as its first is, and so on."""
     times, rows, left = blank(len(texts), None, pl.Int64), None, texts
+    local = False
     for _ in range(_MOST_SPELLINGS):
         example = left.first(ignore_nulls=True)
         if not isinstance(example, str):
@@ -198,12 +202,13 @@ def _from_dates(texts: pl.Series, table: Table, order: DateOrder | None) -> pl.S
             _refuse_swappable(texts, table)
         spelling = _spelling(example, order)
         found = _parsed(left, spelling) if spelling else blank(len(left), None, pl.Int64)
+        local |= bool(found.count()) and not re.search("%#z|UTC|GMT", spelling or "")
         times = found if rows is None else times.scatter(rows, found)
         if found.null_count() == left.null_count():
             break
         unparsed = (found.is_null() & (left != example) & ~left.str.contains(MISSING)).arg_true()
         rows, left = unparsed if rows is None else rows.gather(unparsed), left.gather(unparsed)
-    return times
+    return times, "local" if local else "utc"
 
 
 def _parsed(texts: pl.Series, spelling: str) -> pl.Series:
