@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,9 @@ T = MIDNIGHT + 18 * 3600 + 5 * 60
         ("03 14, 2024", MIDNIGHT * S),
         ("2024年3月14日", MIDNIGHT * S),
         (20240314, MIDNIGHT * S),
+        (2024031418, (T - 300) * S),
+        ("202403141805", T * S),
+        (14032024, MIDNIGHT * S),
         (20240314180500, T * S),
         (45365.75347222222, T * S),
         (date(2024, 3, 14), MIDNIGHT * S),
@@ -110,8 +113,78 @@ def test_positions_and_gaps(log, read):
         read({"a": [{"user": 1, "item": 1, "time": T}], "b": [{"user": 1, "item": 1, "time": 3}]})
 
 
-def test_date_and_time_in_two_columns(log):
-    assert log(Date=["14.03.2024"], Time=["18:05"]).events["time"][0] == T * S
+def days(first, count, step=1):
+    return [first + timedelta(step * number) for number in range(count)]
+
+
+def as_days(tables):
+    return tables.events["time"].cast(pl.Datetime("ns")).dt.date().to_list()
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%y-%m-%d", "%d-%m-%y", "%y.%m.%d", "%d%m%Y", "%m%d%Y"]
+)
+@pytest.mark.parametrize(
+    "dates", [days(date(2024, 3, 14), 2), days(date(2023, 11, 5), 90), days(date(2009, 1, 1), 400, 13)]
+)
+def test_the_dates_show_which_end_is_the_year(spelling, dates, log, add):
+    fitted = log(date=[day.strftime(spelling) for day in dates])
+    assert as_days(fitted) == dates
+    later = date(2025, 4, 3)
+    assert as_days(add(fitted, [{"user": "u", "item": "a", "date": later.strftime(spelling)}])) == [later]
+
+
+@pytest.mark.parametrize(
+    "dates", [["24/03/05"], [f"15/{month:02}/{year}" for year in (23, 24) for month in range(1, 13)]]
+)
+def test_swappable_day_and_year(dates, log):
+    with pytest.raises(InputError, match=r"day and year either way round.*date_order"):
+        log(date=dates)
+
+
+def test_digits_without_separators(log):
+    assert as_days(log(date=[5032024, 14032024])) == [date(2024, 3, 5), date(2024, 3, 14)]
+    assert as_days(log(date=[20240314, 0])) == [date(2024, 3, 14)] * 2
+    with pytest.raises(InputError, match="day and month either way round"):
+        log(date=["05032024"])
+    for epoch in (range(2024030500, 2025030500, 997), range(1999010100, 1999010110)):
+        assert log(time=list(epoch)).events["time"].to_list() == [time * S for time in epoch]
+    assert not log(time=list(range(1012024, 1013024))).calendar
+
+
+@pytest.mark.parametrize("names", [("Date", "Time"), ("order_date", "order_time"), ("event_date", "event_time")])
+@pytest.mark.parametrize(
+    "day", ["14.03.2024", "20240314", 20240314, 14032024, 45365, date(2024, 3, 14), "2024-03-14 00:00:00"]
+)
+def test_date_and_time_in_two_columns(names, day, log, add):
+    for clock in ("18:05", "6:05 PM", "180500", 180500, "1805", time(18, 5), "1899-12-31 18:05:00"):
+        fitted = log(**{names[0]: [day] * 2, names[1]: [None, clock]})
+        assert fitted.events["time"].to_list() == [MIDNIGHT * S, T * S]
+        assert fitted.local and not fitted.notes
+    assert add(fitted, [{"user": "u", "item": "a", names[0]: day, names[1]: "18:05"}]).events["time"][0] == T * S
+
+
+def test_small_numbers_beside_a_date(log, add):
+    columns = {"date": ["2024-03-15", "2024-03-14"], "time": [35, 1290]}
+    fitted = log(**columns)
+    assert as_days(fitted) == [date(2024, 3, 15), date(2024, 3, 14)]
+    assert "'time' not used" in fitted.notes[0]
+    assert (
+        add(fitted, [{"user": "u", "item": "a", "date": "2024-03-14", "time": 1805}]).events["time"][0] == MIDNIGHT * S
+    )
+    assert log({"time_column": "time"}, **columns).events["time"].to_list() == [35, 1290]
+    assert log(date=["2024-03-14"], time=[T]).events["time"][0] == T * S
+    assert log(date=["2024-03-14"], time=["053000"]).events["time"][0] == (MIDNIGHT + 19800) * S
+
+
+def test_an_item_table_has_its_own_date_order(read, add):
+    clicks = [{"user": "u", "item": "a", "date": "14/03/2024"}]
+    items = [{"item": "a", "published": "3/4/2024"}, {"item": "b", "published": "3/14/2024"}]
+    fitted = read(clicks, items)
+    assert fitted.items["published"].to_list() == [datetime(2024, 3, 4), datetime(2024, 3, 14)]
+    later = add(fitted, [clicks[0] | {"date": "3/4/2024"}], items[:1])
+    assert (as_days(later), later.items["published"][0]) == ([date(2024, 4, 3)], datetime(2024, 3, 4))
+    assert read(clicks, items[:1]).items["published"][0] == datetime(2024, 4, 3)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Interaction tables into events."""
 
-import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,16 +8,17 @@ import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array
-from thawrec.data import feedback
+from thawrec.data import clocks, feedback
 from thawrec.data.context import Context
+from thawrec.data.dates import date_order
 from thawrec.data.ids import as_ids, has_own_users
-from thawrec.data.names import candidates, key, missing, samples
+from thawrec.data.names import key, missing, samples
 from thawrec.data.numbers import as_booleans, as_numbers, decimal_mark, unread
-from thawrec.data.options import listed
+from thawrec.data.options import in_domain, listed
 from thawrec.data.prose import clean_cells
 from thawrec.data.table import Table, blank
 from thawrec.data.tables import EVENT_SCHEMA, FOREVER, NEVER, REVIEW
-from thawrec.data.times import as_times, date_order
+from thawrec.data.times import as_times
 from thawrec.data.visitors import find_placeholders, owners
 from thawrec.errors import InputError, unknown
 
@@ -54,14 +54,15 @@ def gather(domain: str, tables: list[Table], partner: Collection[str], context: 
         for role in ("user", "item"):
             if not found[role] and not (role == "user" and found["session"]):
                 raise missing(role, table.frame.columns, table.name)
+        table = _with_dates(table, found, domain, context)
         if not context.later:
             _look_at_the_rest(table, found, domain, context)
         roles = {role: name for role, name in found.items() if name}
-        table = _with_dates(table, found["time"])
         context.describe(table, roles)
         columns = [
             (as_ids(table.frame[name], table) if role in _ID_ROLES else table.frame[name]).alias(role)
             for role, name in roles.items()
+            if role in ROLES
         ]
         renamed.append(table.with_frame(pl.DataFrame(columns)))
         names |= roles
@@ -82,18 +83,19 @@ def _look_at_the_rest(table: Table, found: dict[str, str | None], domain: str, c
         context.notes.append(f"{table.name}: {samples(unused)} not used (see the options {', '.join(options)}).")
 
 
-def _with_dates(table: Table, name: str | None) -> Table:
-    """Where the time column has only the time of day, put the date from its own column before it."""
-    frame = table.frame
-    clock = frame[name].first(ignore_nulls=True) if name else None
-    if not name or not re.fullmatch(r"\s*\d\d?:\d\d[\d:.]*\s*([AP]M)?", str(clock), re.I):
+def _with_dates(table: Table, found: dict[str, str | None], domain: str, context: Context) -> Table:
+    """Where the time column has no dates, join it to the column that has, or else take that one in its place."""
+    time = found["time"]
+    if not time or context.calendar is False or context.option("time_unit", domain):
         return table
-    dates = [column for column in candidates("time", frame.columns) if "date" in key(column) and column != name]
-    if len(dates) != 1:
+    if (date := clocks.date_column(table.frame, time)) is None:
         return table
-    # A workbook gives a date the time 00:00:00.
-    day = pl.col(dates[0]).cast(pl.String).str.replace(r" 00:00:00[.0]*$", "")
-    return table.with_frame(frame.with_columns((day + " " + pl.col(name).cast(pl.String)).alias(name)))
+    if (times := clocks.joined(table, date, time)) is not None:
+        found["date"] = date
+        return table.with_frame(table.frame.with_columns(times))
+    if context.later or not in_domain(context.options.time_column, domain):
+        found["time"] = context.detected.setdefault("time_column", {})[domain] = date
+    return table
 
 
 def read_events(logs: list[Log], context: Context) -> pl.DataFrame:

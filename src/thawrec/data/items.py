@@ -5,15 +5,16 @@ from collections.abc import Collection
 import polars as pl
 
 from thawrec.data.context import Context
+from thawrec.data.dates import date_order
 from thawrec.data.ids import as_ids
 from thawrec.data.kinds import as_kind, as_vectors, is_price, kind_of
 from thawrec.data.names import find, key, listing, missing, samples, spelled
 from thawrec.data.numbers import decimal_mark, unread
-from thawrec.data.options import Kind, in_domain
+from thawrec.data.options import DateOrder, Kind, in_domain
 from thawrec.data.prose import prose_columns, text_names
 from thawrec.data.table import Table, blank, stack
 from thawrec.data.tables import PUBLISHED, TEXT, VECTOR
-from thawrec.data.times import as_dates, as_times, date_order
+from thawrec.data.times import as_dates, as_times
 from thawrec.errors import InputError, unknown
 
 _RESERVED = ("domain", "item", TEXT, PUBLISHED, VECTOR, "_listed")
@@ -112,7 +113,7 @@ def _typed(column: pl.Series, kind: Kind | None, table: Table, domain: str, cont
     if kind == "time":
         if column.dtype in (pl.Date, pl.Datetime):  # 9999-12-31 is a common "never", and fits in microseconds
             return column.dt.epoch("us").cast(_TIME)
-        times, _ = as_times(column, table, context.option("date_order", domain), None, True)
+        times, _ = as_times(column, table, _date_order(column, domain, context), None, True)
         return (times // 1000).cast(_TIME).alias(column.name)
     values = as_kind(column, kind, table, context.option("decimal", domain))
     if kind == "number" and is_price(column.name) and (lost := unread(column, values)).any():
@@ -123,6 +124,13 @@ def _typed(column: pl.Series, kind: Kind | None, table: Table, domain: str, cont
     return values
 
 
+def _date_order(column: pl.Series, domain: str, context: Context) -> DateOrder | None:
+    """The item table's own order, since it often comes from another system than the log; or else the log's."""
+    own: DateOrder | None = context.settle("item_date_order", domain, date_order(column))
+    usual: DateOrder | None = context.settle("date_order", domain, own)
+    return own or usual
+
+
 def _published(table: Table, domain: str, context: Context) -> pl.Series | None:
     """The publication times, under their column's name. A column found by its name alone must hold mostly dates."""
     named = in_domain(context.options.published_column, domain)
@@ -131,7 +139,7 @@ def _published(table: Table, domain: str, context: Context) -> pl.Series | None:
     name = find("published", columns, table.name, named)
     if name is None or not (column := table.frame[name]).count():
         return None
-    order = context.option("date_order", domain) or context.settle("date_order", domain, date_order(column))
+    order = _date_order(column, domain, context)
     times = as_dates(column, table, order).alias(name)
     lost = unread(column, times)
     if not named and 4 * lost.sum() > times.count():

@@ -34,6 +34,7 @@ _RANKED = {
         "orderedat ratedat watchedat playedat readat clicktime viewtime ordertime",
         "date createdat created reviewtime",
         "timestamputc timestampms timeutc timems datetimeutc dateutc unixtimestamp epoch eventts",
+        "loandate borrowdate checkoutdate",
     ],
     "type": ["event eventtype eventname action actiontype behavior behaviour behaviortype interactiontype", "type"],
     "rating": ["rating ratings overall stars starrating userrating bookrating", "liked", "reviewrating reviewscore"],
@@ -82,6 +83,9 @@ def find(role: str, columns: list[str], where: str, given: str | None, partner: 
             found = [column for column in ranked if key(column) in rank]
             if role != "time" and any(key(column) == plain for column in found):  # only `user_id` rivals `user`
                 found = [column for column in found if key(column) in (plain, f"{plain}id")]
+            if role == "time":  # `order_time` is joined to `order_date`
+                days = [key(column).replace("time", "date") for column in found if "time" in key(column)]
+                found = [column for column in found if key(column) not in days]
             if len(found) > 1:
                 raise InputError(
                     f"{where}: {' and '.join(map(repr, found))} could each be the {plain} column. "

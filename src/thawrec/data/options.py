@@ -40,6 +40,7 @@ class DataOptions(Options, frozen=True, kw_only=True):
     encoding: str | None = None
     decimal: DecimalMark | dict[str, DecimalMark] | None = None
     date_order: DateOrder | dict[str, DateOrder] | None = None
+    item_date_order: DateOrder | dict[str, DateOrder] | None = None
     time_unit: TimeUnit | dict[str, TimeUnit] | None = None
 
     min_rating: Rating | dict[str, Rating] | None = None

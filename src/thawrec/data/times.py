@@ -4,29 +4,23 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from thawrec.data.numbers import MISSING, unread
+from thawrec.data.dates import Times, from_dates, nanoseconds, separated
+from thawrec.data.numbers import unread
 from thawrec.data.options import DataOptions, DateOrder, TimeUnit, in_domain
-from thawrec.data.table import Table, as_text, blank, lone
+from thawrec.data.table import Table, as_text, lone
 from thawrec.data.tables import DAY, FOREVER, SECOND
 from thawrec.errors import InputError
 
-Clock = Literal["position", "utc", "local"]  # "local" where some calendar time has no zone
-Times = tuple[pl.Series, Clock]
-
 _UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _EARLIEST_EPOCH = 10**8  # 1973, in seconds; smaller numbers are positions
-_SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # spreadsheets count days from 1900; these are 1982 to 2064
-_MOST_SPELLINGS = 50
+SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # spreadsheets count days from 1900; these are 1982 to 2064
 
-_NUMERIC_DATE = r"^(\d\d?)[-/. ] ?(\d\d?)[-/.,] ?(?:\d\d){1,2}(?:\D|$)"
-_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(?:\.\d+)?)?(\s*[AP]M)?(\s*(?:UTC|GMT)?)([+-]\d\d(?::?\d\d)?|Z)?", re.I)
-_MONTH = re.compile(r"(?<![a-z%])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.I)
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.I)
+
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*", re.I)
 _SECONDS = {
     name: seconds
@@ -64,7 +58,7 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
         return since // timedelta(microseconds=1) * 1000 + getattr(value, "nanosecond", 0)
     if isinstance(value, np.generic):
         value = str(value) if isinstance(value, np.datetime64) else value.item()
-    if type(value) in (int, float):
+    if type(value) in (int, float) and not 2 * 10**9 <= value < 21 * 10**8:  # type: ignore[operator]  # 2024030512
         for scale in [_UNITS.get(unit, 0)] if unit else _UNITS.values():
             if 10**18 <= value * scale < 9 * 10**18:
                 return int(Decimal(str(value)) * scale)
@@ -87,7 +81,7 @@ def as_times(
     """
     times, clock = _times(column, table, order, unit, calendar)
     if times.null_count() > column.null_count():
-        hint = f" (The option date_order is {order}.)" if order else ""
+        hint = f" (The date_order is {order}.)" if order else ""
         problem = f"is not a time between 1678 and 2261. Use ISO (2024-03-31T18:05:00Z) or epoch seconds.{hint}"
         table.refuse(unread(column, times) & (as_text(column).str.strip_suffix(".0") != "0"), column, problem)
     return times, clock
@@ -98,28 +92,18 @@ def as_dates(column: pl.Series, table: Table, order: DateOrder | None) -> pl.Ser
     return _times(column, table, order, None, True)[0]
 
 
-def date_order(column: pl.Series) -> DateOrder | None:
-    """The order of day and month that the column shows, by a day above 12."""
-    if column.dtype != pl.String or re.match(r"\d{4}", str(column.first(ignore_nulls=True))):
-        return None
-    dates = column.str.strip_chars_start().str.head(12).unique()
-    dates = dates.filter(~dates.str.contains(r"^\d\d-\d\d-\d\d(\D|$)"))  # the year could be at either end
-    first, second = (
-        int((dates.str.extract(_NUMERIC_DATE, group).cast(pl.Int8, strict=False) > 12).sum()) for group in (1, 2)
-    )
-    return "dmy" if first > second else "mdy" if second else None
-
-
 def _times(
     column: pl.Series, table: Table, order: DateOrder | None, unit: TimeUnit | None, calendar: bool | None
 ) -> Times:
     if column.dtype in (pl.Date, pl.Datetime):
-        return _nanoseconds(column), "utc" if getattr(column.dtype, "time_zone", None) else "local"
+        return nanoseconds(column), "utc" if getattr(column.dtype, "time_zone", None) else "local"
+    if unit is None and calendar is not False:
+        column = separated(column)
     if column.dtype.is_integer() or (column.dtype.is_float() and (column.fill_nan(None) % 1 == 0).all()):
         return _from_numbers(column.cast(pl.Int64, strict=False), None, unit, calendar)
     texts = as_text(column)
     if re.match(r"\d{4}-", str(texts.first(ignore_nulls=True))):
-        dates, clock = _from_dates(texts, table, order)
+        dates, clock = from_dates(texts, table, order)
         if dates.null_count() == texts.null_count():
             return dates, clock
     whole = texts.cast(pl.Int64, strict=False)
@@ -128,11 +112,11 @@ def _times(
     texts = texts.str.strip_chars()
     numeric = texts.str.contains(r"^-?\d+([.,]\d*)?$").fill_null(False)
     if not numeric.any():
-        return _from_dates(texts, table, order)
+        return from_dates(texts, table, order)
     # The digits are taken apart as text, since a float holds too few of them.
     whole = texts.str.extract(r"^(-?\d+)([.,]\d*)?$").cast(pl.Int64, strict=False)
     billionths = texts.str.extract(r"^\d+[.,](\d{1,9})").str.pad_end(9, "0").cast(pl.Int64, strict=False).fill_null(0)
-    dates, written = _from_dates(texts.set(numeric, None), table, order)
+    dates, written = from_dates(texts.set(numeric, None), table, order)
     mixed = dates.null_count() < len(dates)
     times, clock = _from_numbers(whole, billionths, unit, True if mixed else calendar)
     return times.zip_with(numeric, dates), "local" if written == "local" else clock
@@ -147,12 +131,9 @@ def _from_numbers(
     fraction = 0 if billionths is None else billionths.to_numpy()
     low, high = int(whole.min()), int(whole.max())  # type: ignore[arg-type]
     if unit is None:
-        for digits, spelling in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
-            if 19 * 10 ** (digits - 2) <= low <= high < 21 * 10 ** (digits - 2):
-                dates = _nanoseconds(whole.cast(pl.String).str.to_datetime(spelling, strict=False))
-                if 2 * (dates.null_count() - whole.null_count()) < whole.count():
-                    return dates, "local"
-        if _SHEET_DAYS[0] <= low <= high < _SHEET_DAYS[1] and calendar is not False:
+        if (dates := _from_digits(whole, high)) is not None:
+            return dates, "local"
+        if SHEET_DAYS[0] <= low <= high < SHEET_DAYS[1] and calendar is not False:
             seconds = (values - _SHEET_1970) * 86400 + np.round(fraction * 86400 / 1e9).astype(np.int64)
             return pl.Series(seconds * SECOND).set(whole.is_null(), None), "local"
     if unit == "position" or (unit is None and high < _EARLIEST_EPOCH and not calendar):
@@ -177,78 +158,16 @@ def _from_numbers(
     return times, "utc"
 
 
-def _nanoseconds(column: pl.Series) -> pl.Series:
-    """Null for a time that 64 bits can't hold, which polars would wrap around."""
-    micro = column.dt.epoch("us")
-    times = (
-        column.dt.epoch("ns")
-        if column.dtype == pl.Datetime("ns", getattr(column.dtype, "time_zone", None))
-        else micro * 1000
+def _from_digits(whole: pl.Series, high: int) -> pl.Series | None:
+    """Dates such as 20240305, perhaps followed by the hour, minute and second; None unless most numbers are such."""
+    digits = str(high)
+    # Ten digits that start with 19 are epoch seconds from 2030 on.
+    if not re.fullmatch(r"20\d{8}|(19|20)\d{6}(\d{4}|\d{6})?", digits):
+        return None
+    full = (whole * 10 ** (14 - len(digits))).replace(0, None)
+    dates = nanoseconds(
+        full.set((full < 19 * 10**12).fill_null(False), None)
+        .cast(pl.String)
+        .str.to_datetime("%Y%m%d%H%M%S", strict=False)
     )
-    limit = (FOREVER - DAY) // 1000
-    beyond = (micro < -limit) | (micro > limit)
-    return times.set(beyond.fill_null(False), None) if beyond.any() else times
-
-
-def _from_dates(texts: pl.Series, table: Table, order: DateOrder | None) -> Times:
-    """Read all texts as the first is spelled, then what is left as its first is, and so on."""
-    times, rows, left = blank(len(texts), None, pl.Int64), None, texts
-    local = False
-    for _ in range(_MOST_SPELLINGS):
-        example = left.first(ignore_nulls=True)
-        if not isinstance(example, str):
-            break
-        if not order and re.match(_NUMERIC_DATE, example) and not (order := date_order(left)):
-            _refuse_swappable(texts, table)
-        spelling = _spelling(example, order)
-        found = _parsed(left, spelling) if spelling else blank(len(left), None, pl.Int64)
-        local |= bool(found.count()) and not re.search("%#z|UTC|GMT", spelling or "")
-        times = found if rows is None else times.scatter(rows, found)
-        if found.null_count() == left.null_count():
-            break
-        unparsed = (found.is_null() & (left != example) & ~left.str.contains(MISSING)).arg_true()
-        rows, left = unparsed if rows is None else rows.gather(unparsed), left.gather(unparsed)
-    return times, "local" if local else "utc"
-
-
-def _parsed(texts: pl.Series, spelling: str) -> pl.Series:
-    times = _nanoseconds(texts.str.to_datetime(spelling, time_unit="us", strict=False, cache="%S" not in spelling))
-    if "%.f" in spelling and texts.str.contains(r":\d\d\.\d{7}").any():
-        times += texts.str.extract(r":\d\d\.\d{6}(\d{1,3})").str.pad_end(3, "0").cast(pl.Int64).fill_null(0)
-    return times
-
-
-def _refuse_swappable(texts: pl.Series, table: Table) -> None:
-    first, second = (texts.str.extract(_NUMERIC_DATE, group).cast(pl.Int8, strict=False) for group in (1, 2))
-    problem = "could have its day and month either way round. Set the option date_order to dmy, mdy or ymd."
-    table.refuse(first != second, texts, problem)
-
-
-def _spelling(example: str, order: DateOrder | None) -> str | None:
-    """The strptime format of a date, or None if it is no date or has a zone that only a name gives."""
-
-    def clock(match: re.Match[str]) -> str:
-        seconds, half, gap, zone = match.groups()
-        minutes = (
-            ("%I:%M" if half else "%H:%M") + (":%S" if seconds else "") + ("%.f" if "." in (seconds or "") else "")
-        )
-        return minutes + (half[:-2] + "%p" if half else "") + gap + ("%#z" if zone else "")
-
-    if len(example) > 80 or "%" in example:
-        return None
-    if compact := re.fullmatch(r"\d{8}([T ])\d{6}(Z|[+-]\d{4})?", example):
-        return f"%Y%m%d{compact[1]}%H%M%S" + ("%#z" if compact[2] else "")
-    spelling, named = _MONTH.subn("%B", _WEEKDAY.sub("%A", _CLOCK.sub(clock, example, 1)))
-    if re.search(r"[a-z]", re.sub(r"%[.#]?\w|UTC|GMT|(?<=\d)(st|nd|rd|th|T)|\bat\b", "", spelling), re.I):
-        return None
-    numbers = re.findall(r"\d+", spelling)
-    if len(numbers) != 3 - named or named > 1:
-        return None
-    fields: str = "ymd" if len(numbers[0]) == 4 or (order == "ymd" and len(numbers[-1]) < 4) else order or "dmy"
-    if named:
-        fields = "yd" if fields == "ymd" else "dy"
-    codes = (
-        "%Y" if field == "y" and len(number) == 4 else f"%{field}"
-        for field, number in zip(fields, numbers, strict=True)
-    )
-    return re.sub(r"\d+", lambda _: next(codes), spelling)
+    return dates if 2 * dates.count() > full.count() else None
