@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from evaluation.generated import HOUR, QUICK, news
+from evaluation.generated import HOUR, QUICK, START, news
 from sklearn.metrics import ndcg_score
 
 import thawrec
@@ -38,6 +38,28 @@ def test_a_replay_equals_a_loop_that_predicts_each_event_and_then_adds_it(dated)
     assert result.sizes["held_out_likes"] == len(rows) / 2
     for name in models:
         assert result.score(name) == pytest.approx(expected.filter(model=name)["ndcg"].mean(), abs=1e-6)
+
+
+class Newest(thawrec.Scorer):
+    def score(self, queries, items):
+        return (self.items.activity.born[items] // 10**9 - START).astype(np.float32)
+
+
+@pytest.mark.parametrize("steps", [1000, 40])
+def test_a_request_sees_the_items_of_its_own_time_whatever_is_held_out(steps):
+    clicks = np.arange(1500)  # an article comes out before every other click, and each click is on the third newest
+    events = pl.DataFrame({"user": clicks, "item": clicks // 2, "time": START + clicks * 60 + 241})
+    items = pl.DataFrame({"item": np.arange(760), "published": START + np.arange(760) * 120})
+    options = {"split": "replay", "test_share": 0.4, "replay_steps": steps, "max_age": "20m", "auc_pairs": 0}
+    result = thawrec.evaluate(events, items, models=Newest, **options, **QUICK)
+    assert result.sizes["held_out_likes"] == min(600, steps)
+    assert result.score(metric="mrr@10") == pytest.approx(1 / 3)
+
+
+def test_a_cooldown_ends_by_the_time_of_the_request():
+    events = pl.DataFrame({"user": "u", "item": "x", "time": START + np.arange(20) * 2 * HOUR})
+    for split in ("replay", "timeline"):
+        assert thawrec.evaluate(events, split=split, models="popular", seen="1h", auc_pairs=0, **QUICK).score() == 1
 
 
 def test_on_a_generated_news_stream_thaw_beats_recent_popularity_and_content():

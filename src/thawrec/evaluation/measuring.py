@@ -1,6 +1,7 @@
 """Putting a test's requests to a fitted model."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -24,10 +25,10 @@ SAMPLES_AT_ONCE = 12  # users; each is scored on the others' samples too
 def measure(model: Recommender, split: Split, run: Run, whole: Array) -> None:
     """Fill in `run`. `split` is what the model may know; the requests where `whole` is true rank every candidate."""
     requests = run.requests
-    for additions, rows in track(rounds(requests, split, run.options.replay_steps), "Testing"):
+    for additions, rows in track(rounds(requests, split), "Testing"):
         if len(additions.items) or len(additions.events):
             model.apply(additions)
-        examiner = _Examiner(model, run, requests.live(requests.times[rows[0]]))
+        examiner = _Examiner(model, run, int(requests.times[rows[0]]))
         for part in blocks(len(rows), LISTS_AT_ONCE):
             examiner.list_for(rows[part])
         examiner.rank_all(rows[whole[rows]])
@@ -36,17 +37,22 @@ def measure(model: Recommender, split: Split, run: Run, whole: Array) -> None:
 
 
 class _Examiner:
-    """Asks a model in one state, in which the items where `live` is true may be listed."""
+    """Asks a model in one state, at one time."""
 
-    def __init__(self, model: Recommender, run: Run, live: Array) -> None:
-        self.model, self.run, self.requests, self.live = model, run, run.requests, live
-        self.domain = run.requests.split.target
+    def __init__(self, model: Recommender, run: Run, time: int) -> None:
+        self.model, self.run, self.requests, self.live = model, run, run.requests, run.requests.live(time)
+        split = run.requests.split
+        self.domain = split.target
+        # The model's own clock stands at its latest event, and cooldowns may have ended since.
+        self.now = (
+            datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time // 1000) if split.train.calendar else None
+        )
 
     def list_for(self, rows: Array) -> None:
         requests, cutoff = self.requests, max(self.run.options.cutoffs)
         users, depth = requests.users.gather(rows), max(LEAST_DEPTH, cutoff + 1)
         found = self.model.recommend_many(
-            users.to_list(), domain=self.domain, k=depth, allow=self._allowed()
+            users.to_list(), domain=self.domain, k=depth, allow=self._allowed(), now=self.now, max_age="none"
         ).to_polars()
         lengths = np.bincount(numbers(found["user"], users), minlength=len(rows))
         items = requests.items.search_sorted(found["item"]).to_numpy().astype(np.int32)
@@ -59,6 +65,7 @@ class _Examiner:
             self._finish_tie(request, scores, lists.items[entries], lists.scores[entries])
 
     def _allowed(self) -> list[str] | None:
+        """The live items, which stand in for the model's own `max_age`."""
         return self.requests.items.filter(self.live).to_list() if self.requests.split.narrowed else None
 
     def _finish_tie(self, request: int, scores: Array, listed: Array, listed_scores: Array) -> None:
