@@ -191,8 +191,10 @@ def test_training_on_source_events_alone_keeps_the_weights(capsys):
 
 
 def reviewed(users=60):
-    """Every review of user uN says `byuN`."""
+    """Every review of user uN says `byuN`. So does an item that nobody likes, since a word needs two sources."""
     logs, tables = shop(users=users, items=120, books=4)
+    glossary = pl.DataFrame({"item": ["glossary"], "title": [" ".join(f"byu{user}" for user in range(users))]})
+    tables = tables | {"books": pl.concat([tables["books"], glossary], how="diagonal")}
     return logs | {"books": logs["books"].with_columns(review="by" + pl.col("user"))}, tables
 
 

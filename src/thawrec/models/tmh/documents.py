@@ -30,10 +30,12 @@ def reviews_of(written: pl.DataFrame | None, histories: Queries, usable: Array) 
     return pairs.join(joined, on=["user", "item"]).sort("item", "time", "user", descending=[False, True, True])
 
 
-def top_words(texts: pl.Series, most: int) -> Vocabulary:
-    """The words with the largest tf-idf, summed over `texts`."""
-    every = Vocabulary.learn(texts)
-    best = np.sort(np.argsort(-every.weigh(texts).sum(axis=0), kind="stable")[:most])
+def top_words(texts: pl.Series, reviews: pl.DataFrame, most: int) -> Vocabulary:
+    """The words with the largest tf-idf, summed over `texts` and `reviews`."""
+    # A word needs two sources. One that a single user writes, such as their name, would outlast `forget_user`.
+    by_user = reviews.group_by("user").agg(pl.col(REVIEW).str.join(" "))[REVIEW]
+    every = Vocabulary.learn(pl.concat([texts, by_user]))
+    best = np.sort(np.argsort(-every.weigh(pl.concat([texts, reviews[REVIEW]])).sum(axis=0), kind="stable")[:most])
     return Vocabulary.of([every.words[word] for word in best], every.idf[best])
 
 

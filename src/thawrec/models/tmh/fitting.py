@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from thawrec.arrays import Array, Arrays, prefixed, under
 from thawrec.config import FitOptions
 from thawrec.data.dataset import Dataset
-from thawrec.data.tables import REVIEW, TEXT
+from thawrec.data.tables import TEXT
 from thawrec.errors import InputError
 from thawrec.models.papers.sequences import Sequences
 from thawrec.models.papers.users import Users
@@ -40,7 +40,7 @@ def fit_tmh(dataset: Dataset, items: Items, settings: TmhSettings, options: FitO
 
     texts = dataset.items[TEXT].zip_with(pl.Series(ranked), pl.Series([""] * len(ranked)))
     reviews = reviews_of(dataset.reviews, histories, usable & ranked[events.item])
-    vocabulary = top_words(pl.concat([texts.filter(ranked), reviews[REVIEW]]), settings.vocabulary * settings.memory)
+    vocabulary = top_words(texts.filter(ranked), reviews, settings.vocabulary * settings.memory)
     written = review_words(vocabulary, reviews, len(texts), settings.words)
     pages = documents(text_words(vocabulary, texts, settings.words), [written], settings.words)
 
