@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect
-from server.running import serving
+from server.running import fit_shop, serving
 
 import thawrec
 
@@ -91,6 +91,14 @@ def test_text_stays_text_and_fits_a_phone(page, site):
     assert page.locator("main img").count() == 0 and page.locator("#history b").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.locator(".row:visible").evaluate_all("rows => rows.every(row => row.scrollWidth <= row.clientWidth)")
+
+
+def test_a_target_is_the_chosen_domain(browser, tmp_path):
+    fit_shop(target="films").save(tmp_path / "model")
+    with serving(tmp_path / "model") as server, browser.new_page() as page:
+        page.goto(server.url)
+        expect(page.locator("#domain option")).to_have_text(["books", "films"])
+        expect(page.locator("#domain")).to_have_value("films")
 
 
 def test_the_page_asks_for_the_token(browser, site):

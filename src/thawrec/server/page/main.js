@@ -42,7 +42,7 @@ async function suggestUsers() {
   byId("user-ids").replaceChildren(...users.map((value) => make("option", { value })));
 }
 
-function describeModel({ model, variant, users, interactions, domains, fitted }) {
+function describeModel({ model, variant, users, interactions, domains, fitted, options }) {
   const total = (name) => Object.values(domains).reduce((sum, counts) => sum + counts[name], 0).toLocaleString();
   byId("about").textContent = [
     `${variant || model} model`,
@@ -51,7 +51,9 @@ function describeModel({ model, variant, users, interactions, domains, fitted })
     `${interactions.toLocaleString()} interactions`,
     `fitted ${new Date(fitted).toLocaleDateString([], { dateStyle: "medium" })}`,
   ].join(" · ");
+  if (options.target) byId("domain").replaceChildren(); // a request without a domain gets the target, not any
   byId("domain").append(...Object.keys(domains).map((value) => make("option", { value }, value)));
+  byId("domain").value = options.target ?? "";
   byId("domain").hidden = Object.keys(domains).length < 2;
 }
 
