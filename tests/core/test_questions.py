@@ -63,6 +63,9 @@ def test_an_audience_has_the_scores_of_recommend_and_has_not_seen_the_item(rec):
     assert rec.audience("n1", users=["u0", "u1", "nobody"]).users == ["u1", "u0"]
     draft = rec.audience("murder and a witness", k=2)
     assert draft.to_polars().rows() == list(draft) and draft.items == [None, None]
+    for row in rec.audience("murder and a witness", k=2, explain=True):
+        named = [reason.split()[0] for reason in row.because.split("; ")]
+        assert set(named) <= shop.liked(row.user) and list(map(shop.topic, named)) == [2, 2]
 
 
 def test_reasons_name_domains_and_shared_words(rec):

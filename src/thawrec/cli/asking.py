@@ -123,13 +123,13 @@ def recommend(
     """List the best items for users, or for a history."""
     if all_users + anonymous + bool(user or users or history) != 1:
         raise InputError("Give --user, --users or --history, or else --all-users or --anonymous.")
+    if ray and (anonymous or history):
+        raise InputError("--history and --anonymous make one list, so they don't go with --ray.")
     if anonymous:
         return recommender.recommend(**shaping)
     if history:
         if users or len(user or []) > 1:
             raise InputError("--history extends the history of one --user at most.")
-        if ray:
-            raise InputError("--history makes one list, so it doesn't go with --ray.")
         return recommender.recommend(user[0] if user else None, history=_history(recommender, history), **shaping)
     named = None if all_users else options.named_users(recommender, user, users)
     return recommender.recommend_batches(named, threads=threads, ray=ray, **shaping)

@@ -16,7 +16,7 @@ from thawrec.ranking.batches import recommended_blocks
 from thawrec.ranking.likeness import Profile
 from thawrec.ranking.lists import recommended, scored_as_given
 from thawrec.ranking.people import People, known, person
-from thawrec.ranking.reasons import because, reasons
+from thawrec.ranking.reasons import because, because_of_text, reasons
 from thawrec.ranking.references import resolved
 from thawrec.ranking.request import ListOptions, prepare, whole
 from thawrec.ranking.results import BASES, POPULARITY, Explanation, Lists, Recommendations
@@ -183,7 +183,10 @@ class Questions:
                 among = np.unique(known(state, keys).numbers)
             people, lists = audience(state, profile, row, k, among)
             names = as_asked(state, state.histories.users.names[people.numbers].tolist(), domain)
-            why = because(state, people.batch().queries, lists) if explain else None
+            why = None
+            if explain:
+                queries = people.batch().queries
+                why = because(state, queries, lists) if row >= 0 else because_of_text(state, queries, profile)
             return Recommendations(catalogue, names, lists, np.arange(len(names))[:, None], (), why)
 
     def explain(

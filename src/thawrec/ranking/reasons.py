@@ -7,7 +7,7 @@ from thawrec.arrays import Array
 from thawrec.errors import ThawrecError
 from thawrec.jit import kernel, loop
 from thawrec.models.scorer import Queries, Query
-from thawrec.ranking.likeness import Words, all_words, per_corpus, words_of
+from thawrec.ranking.likeness import Profile, Words, all_words, per_corpus, words_of
 from thawrec.ranking.results import POPULARITY, Lists, Reason
 from thawrec.state.state import State
 from thawrec.text.corpus import Corpus
@@ -108,11 +108,22 @@ def because(state: State, queries: Queries, lists: Lists) -> list[str]:
     """For each row of `lists`, its strongest reasons as one line."""
     several, lines = len(state.catalogue.domains) > 1, []
     for query, count, rows, bases in zip(queries.each(), lists.counts.tolist(), lists.rows, lists.bases, strict=True):
-        if count and state.scorer.personal and bases[0] != POPULARITY and rows[0] >= 0 and query.weights.any():
+        if count and state.scorer.personal and bases[0] != POPULARITY and query.weights.any():
             for found in reasons(state, query, rows[:count], IN_A_COLUMN, WORDS_IN_A_COLUMN):
                 lines.append("; ".join([_spelled(*reason, several) for reason in found]))
         else:
             lines += [""] * count
+    return lines
+
+
+def because_of_text(state: State, queries: Queries, draft: Profile) -> list[str]:
+    """For each query, its liked items that are most like a text."""
+    catalogue, lines = state.catalogue, []
+    for query in queries.each():
+        likeness = draft.likeness(query.items) * (query.weights > 0)
+        nearest = [place for place in np.argsort(-likeness, kind="stable")[:IN_A_COLUMN] if likeness[place] > 0]
+        keys = map(catalogue.key, catalogue.lead[query.items[nearest]])
+        lines.append("; ".join(_spelled(item, domain, 0, [], len(catalogue.domains) > 1) for domain, item in keys))
     return lines
 
 
