@@ -97,11 +97,10 @@ def _read(interactions: Any, items: Any, options: dict[str, Any], marks: Marks) 
     tables = read_tables(interactions, items, DataOptions.pick(options))
     for line in tables.notes:
         note(line)
-    if marks.forgotten and (gone := marks.forgotten_among(tables.events["user"].unique())):
-        when = pl.col("user").replace_strict(gone, default=None, return_dtype=pl.Int64)
-        came_back = (pl.col("time") > when).fill_null(False) & tables.calendar
-        tables = replace(tables, events=tables.events.filter(when.is_null() | came_back))
-        note(f"Left out {len(gone):,} forgotten users. Delete them from your own log too.")
+    if marks.forgotten and (old := marks.predating(tables).fill_null(True)).any():
+        gone = tables.events["user"].filter(old).n_unique()
+        tables = replace(tables, events=tables.events.filter(~old))
+        note(f"Left out {gone:,} forgotten users. Delete them from your own log too.")
     return tables
 
 
@@ -124,7 +123,7 @@ def _train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
         # Their row numbers stand in for them, so that sorting and joining the items doesn't copy them.
         tables = replace(tables, items=tables.items.with_columns(pl.int_range(len(vectors)).alias(VECTOR)))
     dataset, catalogue = _numbered(tables, live.group)
-    recipe = _recipe(choices, dataset, tables.options, read_at)
+    recipe = _recipe(choices, dataset, tables, read_at)
     del tables
     worded = dataset.items if vectors is None else dataset.items.with_columns(vectors.gather(dataset.items[VECTOR]))
     del vectors
@@ -140,7 +139,7 @@ def _train(tables: Tables, choices: Choices, read_at: int) -> Recommender:
     return Recommender(Keeper(state, choices.scorer if choices.own_model else None, choices.encoder))
 
 
-def _recipe(choices: Choices, dataset: Dataset, data: DataOptions, read_at: int) -> Recipe:
+def _recipe(choices: Choices, dataset: Dataset, tables: Tables, read_at: int) -> Recipe:
     options, live = choices.options, choices.live
     if options.target is not None and options.target not in dataset.domains:
         raise unknown("target domain", options.target, dataset.domains)
@@ -154,13 +153,14 @@ def _recipe(choices: Choices, dataset: Dataset, data: DataOptions, read_at: int)
         fit_id=secrets.token_hex(8),
         read_at=read_at,
         options=options,
-        data=data,
+        data=tables.options,
         live=live,
         settings=choices.settings.to_dict(),
         calendar=dataset.calendar,
         domains=dataset.domains,
         own_model=choices.own_model,
         own_encoder=choices.encoder is not None and options.encoder != "none",
+        local=tables.local,
     )
 
 

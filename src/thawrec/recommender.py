@@ -22,14 +22,14 @@ from thawrec.errors import InputError
 from thawrec.models.scorer import Scorer
 from thawrec.progress import note
 from thawrec.ranking.questions import Questions
-from thawrec.ranking.users import stored_user, user_ids
+from thawrec.ranking.users import exact_user, stored_user, user_ids
 from thawrec.state.catalogue import named
 from thawrec.state.changes import NO_EVENTS, NO_ITEMS, Change, Kind
 from thawrec.state.columns import keys_of
 from thawrec.state.state import State
 from thawrec.store.generation import FORMAT
 from thawrec.store.keeper import KEEP, Keeper
-from thawrec.tabulate import as_title
+from thawrec.tabulate import as_title, counted
 from thawrec.text.encoders import Encoder
 
 
@@ -78,6 +78,10 @@ class Recommender(Questions):
 
     def apply(self, tables: Tables, *, key: str | None = None) -> bool:
         """Take in items and events that are already read, all or none. Returns False if `key` was used before."""
+        marks = self._current().marks
+        if marks.forgotten and tables.events["time"].count() and (old := marks.predating(tables)).any():
+            tables = replace(tables, events=tables.events.filter(~old.fill_null(False)))
+            note(f"Left out {counted(int(old.sum()), 'event')} from before their users were forgotten.")
         return self._keeper.write(_addition(tables), key)
 
     def check(self, tables: Tables) -> None:
@@ -125,10 +129,10 @@ class Recommender(Questions):
     def forget_user(self, user: Any, domain: str | None = None, *, key: str | None = None) -> int:
         """Erase the id and history of a user, or of a list of users. A refit into the same folder erases them again.
 
-        Returns how many of them the model knew. `domain` matters only where domains have separate users.
+        Returns how many of them the model knew. `domain` is needed only where domains have separate users.
         """
-        users = tuple(stored_user(self.state, name, domain) for name in user_ids(self.state, user))
         state = self._current()
+        users = tuple(exact_user(state, name, domain) for name in user_ids(state, user))
         with state.gate:
             found = int((state.histories.find(list(set(users))) >= 0).sum())
         self._keeper.write(Change("forget", users=users), key)
@@ -192,6 +196,8 @@ class Recommender(Questions):
         state = self.state
         with state.gate:
             catalogue, histories = state.catalogue, state.histories
+            if domain is not None:
+                catalogue.domain_number(domain)
             (number,) = histories.find([stored_user(state, user, domain)])
             records = histories.base.pool[:0] if number < 0 else histories.of_user(number)
             keys = catalogue.keys(catalogue.lead[records["item"]])

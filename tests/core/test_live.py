@@ -135,17 +135,18 @@ def test_reading_an_old_item_again_does_not_make_it_young():
     assert shop.fit(log, None, "popular", max_age="48h").recommend().items == ["y"]
 
 
-def test_a_refit_keeps_the_ages_of_items_without_a_date(tmp_path):
-    def fitted(hours, count):
+@pytest.mark.parametrize("renamed", ["books", "novels"])
+def test_a_refit_keeps_the_ages_of_items_without_a_date(tmp_path, renamed):
+    def fitted(hours, count, domain="books"):
         log = pl.DataFrame({"user": "u", "item": ["b0", "b1"], "time": [START + hours * HOUR] * 2})
-        return shop.fit(log, shop.items("b", range(count)), max_age="48h")
+        return shop.fit({domain: log}, {domain: shop.items("b", range(count))}, max_age="48h")
 
     fitted(0, 3).save(tmp_path)
     rec = thawrec.load(tmp_path, live=True)
     rec.add_interactions([{"user": "u", "item": "b0", "time": START + 30 * HOUR}])
     rec.add_items(shop.items("b", [3]))
     for hours, young in ((60, ["b3", "b4"]), (90, ["b4"])):
-        fitted(hours, 5).save(tmp_path)
+        fitted(hours, 5, renamed).save(tmp_path)
         assert sorted(thawrec.load(tmp_path).recommend().items) == young
 
 
@@ -258,3 +259,19 @@ def test_added_events_use_the_loop_that_the_fit_compiled():
     compiled = len(fold.signatures)
     rec.add_interactions([{"user": "u1", "item": "b1"}] * 2, domain="books")
     assert len(fold.signatures) == compiled
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_next_variant_takes_over_from_a_lead_that_leaves(saved, tmp_path):
+    parents = {"b0": "P", "b1": "P", "b2": "P", "b3": "Q"}
+    catalogue = shop.items("b", range(40)).with_columns(parent=pl.col("item").replace_strict(parents, default=None))
+    rec = shop.fit([{"user": "ada", "item": "b2"}, {"user": "bob", "item": "b3"}], catalogue, group="parent")
+    if saved:
+        rec.save(tmp_path)
+        rec = thawrec.load(tmp_path)
+    rec.add_items([{"item": "b0", "parent": "R"}, {"item": "b3", "parent": "R"}])
+    assert rec.history("ada")["item"].to_list() == ["b1"]
+    assert "b1" in rec.search(shop.TOPICS["food"], k=40).items[:10]
+    rec.add_items([{"item": "b1", "title": shop.TOPICS["crime"]}, {"item": "late", "title": "fern", "parent": "Q"}])
+    assert rec.search(shop.TOPICS["crime"]).items[0] == "b1"
+    assert rec.history("bob")["item"].to_list() == ["late"]

@@ -278,3 +278,27 @@ def test_killed_at_any_step_a_folder_opens_as_before_or_after(folder):
         click(rec, "next")
         assert len(list(copy.glob("generation-*"))) == 1
     assert last > 30 and outcomes == sorted(outcomes) and set(outcomes) == {(False, False), (True, True)}
+
+
+def test_a_second_backup_is_the_model_as_it_is_now(folder, tmp_path):
+    def backed_up():
+        thawrec.load(folder).save(tmp_path / "backup")
+        return thawrec.load(tmp_path / "backup").state.marks.hidden
+
+    rec = thawrec.load(folder, live=True)
+    rec.hide_items(["b1", "b2"])
+    assert backed_up() == {("books", "b1"), ("books", "b2")}
+    rec.unhide_items("b1")
+    assert backed_up() == {("books", "b2")}
+    thawrec.load(tmp_path / "backup", live=True).hide_items("b3")  # now it is a folder in its own right
+    assert backed_up() == backed_up() == {("books", "b2"), ("books", "b3")}
+
+
+def test_a_backup_undoes_a_refit_and_keeps_later_writes(folder, tmp_path):
+    thawrec.load(folder).save(tmp_path / "backup")
+    click(thawrec.load(folder, live=True), "later")
+    shop.fit(model="popular").save(folder)
+    thawrec.load(folder, live=True).forget_user("u1")
+    thawrec.load(tmp_path / "backup").save(folder)
+    rec = thawrec.load(folder)
+    assert rec.info()["model"] == "content" and "later" in rec.users and "u1" not in rec.users

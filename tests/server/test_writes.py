@@ -131,3 +131,13 @@ def test_a_replaced_model_is_freed_without_the_garbage_collector(writer, folder)
         assert [part() for part in parts] == [None] * len(parts)
     finally:
         gc.unfreeze()
+
+
+def test_events_that_a_refit_lacked_can_be_sent_again(writer, folder):
+    events = [CLICK | {"domain": "books", "time": "2024-03-01T10:00:00Z"}]
+    ask(writer, "interactions", interactions=events)
+    fit_shop().save(folder)
+    ask(writer, "unhide", items=["b2"])  # a write meets the refit at once
+    assert weights(writer, "newcomer") == {}
+    assert [ask(writer, "interactions", interactions=events)["repeated"] for _ in range(2)] == [False, True]
+    assert weights(writer, "newcomer") == {"b1": 1}

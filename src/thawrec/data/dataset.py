@@ -55,6 +55,7 @@ class Dataset:
     calendar: bool
     reviews: pl.DataFrame | None = None  # user and item by number, and review
     first_seen: Array | None = None  # with calendar times, each item's earliest event, which merging would lose
+    repeats: Events | None = None  # likewise, the rows that merge several events, with the time of the first
 
     @cached_property
     def domains(self) -> list[str]:
@@ -158,12 +159,18 @@ def index(tables: Tables) -> Dataset:
     first_seen = np.full(len(items), FOREVER) if tables.calendar else None
     if first_seen is not None:
         np.minimum.at(first_seen, item, time)
+    unmerged = Events(user, item, weight, count, time, goal, seen_until)
+    events, repeats = merge(unmerged), None
+    if tables.calendar and len(events) < len(log):
+        repeats = merge(replace(unmerged, time=-time))
+        repeats = replace(repeats, time=-repeats.time)[repeats.count > 1]
     return Dataset(
         items=items,
         users=users,
-        events=merge(Events(user, item, weight, count, time, goal, seen_until)),
+        events=events,
         ordered=log["time"].null_count() < len(log),
         calendar=tables.calendar,
         reviews=pl.DataFrame({"user": user, "item": item, REVIEW: log[REVIEW]}) if REVIEW in log else None,
         first_seen=first_seen,
+        repeats=repeats,
     )

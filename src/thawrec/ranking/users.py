@@ -9,6 +9,7 @@ import numpy as np
 from thawrec.arrays import Array
 from thawrec.data.ids import as_id, has_own_users, plain_user, user_key
 from thawrec.data.reading import read_users
+from thawrec.errors import InputError
 from thawrec.state.catalogue import as_list
 from thawrec.state.state import State
 
@@ -20,6 +21,16 @@ def stored_user(state: State, user: Any, domain: Any) -> str:
         return name
     domain = domain if isinstance(domain, str) else state.recipe.options.target
     return user_key(name, state.recipe.domains[0] if len(state.recipe.domains) == 1 else domain, options)
+
+
+def exact_user(state: State, user: str, domain: str | None) -> str:
+    """As `stored_user`, for what can't be undone: the same id in another domain may be somebody else."""
+    options = state.recipe.data
+    if domain is not None:
+        state.catalogue.domain_number(domain)
+    elif options.separate_users and len(state.recipe.domains) > 1 and plain_user(user, options) == user:
+        raise InputError("Domains of this model have their own users (separate_users), so name the user's domain.")
+    return stored_user(state, user, domain)
 
 
 def user_ids(state: State, users: Any) -> list[str]:

@@ -132,9 +132,14 @@ def items(model: Recommender, body: bodies.AddItems, key: str | None) -> bodies.
 def interactions(model: Recommender, body: bodies.AddInteractions, key: str | None) -> bodies.Added:
     """Add events, also of new users and new items. Those without a time happen now."""
     tables = model.read(None, body.interactions, body.domain)
-    if key is None and not tables.events["time"].null_count():
-        key = journal_key(body)  # the same events at the same times can only be a retry
-    return _added(len(tables.events), bool(len(tables.events)) and model.apply(tables, key=key), tables.notes)
+    events = tables.events
+    if key is not None or events["time"].null_count() or not len(events):
+        return _added(len(events), bool(len(events)) and model.apply(tables, key=key), tables.notes)
+    # The same events at the same times can only be a retry, unless a refit whose log lacked them has come between.
+    applied = model.apply(tables, key=journal_key(body))
+    if not applied and len(lost := model.state.lacking(events)):
+        applied = model.apply(replace(tables, events=lost), key=journal_key(body, model.state.recipe.fit_id))
+    return _added(len(events), applied, tables.notes)
 
 
 def _added(rows: int, applied: bool, notes: tuple[str, ...]) -> bodies.Added:

@@ -172,7 +172,7 @@ class Catalogue:
         for name, more in values.items():
             setattr(self, name, self._growing[name].append(more))
 
-    def assign(self, rows: Array, units: Array, leads: Array) -> None:
-        """Put `rows` into `units`. `leads` has a row for each new unit."""
-        self.unit[rows] = units
-        self._append(lead=leads, fresh=np.ones(len(leads), bool))
+    def assign(self, rows: Array, units: Array, leading: Array, founded: int) -> None:
+        """Put `rows` into `units`, of which `founded` are new. The `leading` ones stand for theirs."""
+        self._append(lead=np.zeros(founded, np.int32), fresh=np.ones(founded, bool))
+        self.unit[rows], self.lead[units[leading]] = units, rows[leading]

@@ -12,7 +12,7 @@ import polars as pl
 
 from thawrec.data.options import DataOptions, in_domain
 from thawrec.data.prose import with_text
-from thawrec.data.tables import EVENT_SCHEMA, TEXT, VECTOR
+from thawrec.data.tables import EVENT_SCHEMA, SECOND, TEXT, VECTOR, Tables
 from thawrec.state.columns import KEY, keys_of
 
 NO_ITEMS = pl.DataFrame(schema=dict.fromkeys(KEY, pl.String))
@@ -31,6 +31,11 @@ class Change:
 
 def _digest(salt: str, user: str) -> str:
     return hashlib.blake2b(f"{salt}{user}".encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def return_after(forgotten_at: int, local: bool) -> int:
+    """The time past which an event is surely later than a forget. `local` times may be 14 hours ahead of UTC."""
+    return forgotten_at + local * 14 * 3600 * SECOND
 
 
 def _described(items: pl.DataFrame, options: DataOptions) -> set[tuple[str, str]]:
@@ -75,11 +80,18 @@ class Marks(msgspec.Struct):
     def forgotten_among(self, users: Iterable[str], after: int = 0) -> dict[str, int]:
         """Those of `users` who were forgotten later than `after`, and when."""
         found: dict[str, int] = {}
-        for user in users if self.last_forget > after else ():
+        for user in users if self.forgotten and (not after or self.last_forget > after) else ():
             when = max(times.get(_digest(salt, user), 0) for salt, times in self.forgotten.items())
             if when > after:
                 found[user] = when
         return found
+
+    def predating(self, tables: Tables) -> pl.Series:
+        """Which events are of a forgotten user and may be older than the forget. Null where no time tells."""
+        gone = self.forgotten_among(tables.events["user"].unique())
+        limits = {user: return_after(when, tables.local) for user, when in gone.items()}
+        limit = tables.events["user"].replace_strict(limits, default=None, return_dtype=pl.Int64)
+        return limit.is_not_null() & (tables.events["time"] <= limit if tables.calendar else None)
 
     def scrubbed(self, change: Change) -> Change:
         """`change` without the events of the users who were forgotten after it; itself if there are none."""

@@ -90,6 +90,15 @@ class Groups:
             founded[key] = units[index]
         return units
 
+    def without_lead(self, rows: Array, units: Array) -> Array:
+        """The known units that these moves touch, and whose lead has left them or is leaving."""
+        if not self._column:
+            return units[:0]
+        unit, lead = self._catalogue.unit, self._catalogue.lead
+        leaving = rows[(rows < len(unit)) & (unit.take(rows, mode="clip") != units)]
+        touched = np.union1d(unit[leaving], units[units < len(lead)])
+        return touched[np.isin(lead[touched], leaving) | (unit[lead[touched]] != touched)]
+
     def joining(self, rows: Array, units: Array) -> tuple[Array, Array]:
         """Of the known `rows` that stood alone and now join a product: their own units, and those among `units`."""
         before = self._catalogue.unit[rows]

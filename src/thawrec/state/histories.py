@@ -40,17 +40,18 @@ def merged(owners: Array, records: Array) -> tuple[Array, Array]:
 class Histories:
     """A user's records are in `base`, which is mapped from disk, until they change; then they all move to `late`."""
 
-    def __init__(self, users: pl.Series, arrays: Arrays) -> None:
+    def __init__(self, users: pl.Series, arrays: Arrays, repeats: Events | None = None) -> None:
         self.users, self.users_at_fit = Ids(users), int(arrays["users_at_fit"][0])
         self.base = Runs({"pool": arrays["records"].view(RECORD), "offsets": arrays["offsets"]})
         self.late = Runs.empty(NO_RECORDS, len(users))
+        self._repeats = repeats  # as in Dataset; only a fit has them
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Histories":
         events, count = dataset.events, len(dataset.users)
         records = as_records(events.item, events.weight, events.time, events.seen_until)
         arrays = {"records": records, "offsets": events.starts(count), "users_at_fit": np.array([count])}
-        return cls(dataset.users, arrays)
+        return cls(dataset.users, arrays, dataset.repeats)
 
     def find(self, users: Sequence[str]) -> Array:
         """The number of each user, or -1."""
@@ -62,6 +63,20 @@ class Histories:
     def of_user(self, user: int) -> Array:
         (start, stop), (late_start, late_stop) = self.base.bounds[user].tolist(), self.late.bounds[user].tolist()
         return self.base.pool[start:stop] if stop > start else self.late.pool[late_start:late_stop]
+
+    def begun_by(self, user: int, time: int) -> Array:
+        """The items whose record sums several events, the first of them at `time` or before."""
+        if self._repeats is None:
+            return NO_RECORDS["item"]
+        own = self._repeats[np.arange(*self._repeats.user.searchsorted(np.array([user, user + 1], np.int32)))]
+        return own.item[own.time <= time]
+
+    def holds(self, users: Sequence[str], items: Array) -> Array:
+        """Whether each of `users` has a record of its entry in `items`."""
+        numbers = self.find(users)
+        known = np.unique(numbers[numbers >= 0])
+        places, records = self._of_users(known)
+        return np.isin(numbers.astype(np.int64) << 32 | items, pair_keys(known[places], records))
 
     def enrol(self, users: pl.Series) -> Array:
         """The number of each of `users`; those not known yet get the next ones."""

@@ -33,6 +33,7 @@ class Recipe(msgspec.Struct, frozen=True):
     domains: list[str]
     own_model: bool  # the user's Scorer, which `options.model` only names
     own_encoder: bool  # likewise
+    local: bool  # as in Tables
 
 
 def scorer_class(model: Any) -> type[Scorer]:

@@ -1,7 +1,6 @@
 """Everything that a model knows, and the one way to change it: `plan` and `embed`, which are pure, then `commit`."""
 
 import time
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +9,12 @@ import polars as pl
 
 from thawrec.arrays import Array, grown
 from thawrec.data.dataset import strength
-from thawrec.data.prose import with_text
-from thawrec.data.table import stack
-from thawrec.data.tables import DAY, FOREVER, PUBLISHED, TEXT, VECTOR
+from thawrec.data.tables import DAY, FOREVER, PUBLISHED, TEXT
 from thawrec.errors import InputError
 from thawrec.models.baselines import Popular
 from thawrec.models.scorer import Scorer
 from thawrec.state.catalogue import Catalogue
-from thawrec.state.changes import NO_ITEMS, Change, Marks
+from thawrec.state.changes import Change, Marks, return_after
 from thawrec.state.clock import happening_at
 from thawrec.state.columns import KEY, LISTED, keys_of
 from thawrec.state.gate import Gate
@@ -25,31 +22,9 @@ from thawrec.state.groups import Groups
 from thawrec.state.growing import Growing
 from thawrec.state.histories import Histories, as_records
 from thawrec.state.masks import RowMask
+from thawrec.state.plan import ItemPlan, Plan, planned
 from thawrec.state.recipe import Recipe
 from thawrec.text.corpus import Texts
-
-
-@dataclass(frozen=True)
-class ItemPlan:
-    values: pl.DataFrame  # whole rows, sorted
-    rows: Array
-    units: Array
-    leading: Array  # which of them stand for their unit
-    retexted: Array  # the places in `values` of the leading ones that are new or whose text changed, by unit
-    columns: pl.DataFrame
-
-
-@dataclass(frozen=True)
-class Plan:
-    change: Change
-    items: ItemPlan | None = None
-
-    @property
-    def wording(self) -> pl.DataFrame:
-        """The texts, and any vectors, that have to be embedded."""
-        if self.items is None:
-            return pl.DataFrame()
-        return self.items.values.select(pl.selectors.by_name(TEXT, VECTOR, require_all=False))[self.items.retexted]
 
 
 class State:
@@ -90,6 +65,13 @@ class State:
         """Which rows are neither hidden nor removed."""
         return self._shown[: len(self.catalogue)]
 
+    def lacking(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Those of `events` whose user has no event of their item."""
+        with self.gate:
+            rows = self.catalogue.rows(keys_of(events))
+            held = self.histories.holds(events["user"].to_list(), self.catalogue.unit[rows])
+        return events.filter((rows < 0) | ~held)
+
     def _outdate(self, plan: ItemPlan | None) -> None:
         """Before the catalogue changes, empty the cache of all but the masks that can catch up."""
         masks = {key: value for key, value in self.cache.items() if isinstance(value, RowMask)}
@@ -117,52 +99,7 @@ class State:
 
     def plan(self, change: Change) -> Plan:
         """Check a change and work out what it does."""
-        if change.kind != "add":
-            return Plan(change)
-        given, named = change.items, keys_of(change.events)
-        if len(given):
-            given = given.with_columns(pl.lit(True).alias(LISTED))
-        for domain in {*given["domain"].to_list(), *(domain for domain, _ in named)}:
-            self.catalogue.domain_number(domain)
-        rows = self.catalogue.rows(named)
-        if unknown := {named[event] for event in np.flatnonzero(rows < 0).tolist()} - set(keys_of(given)):
-            unlisted = pl.DataFrame(sorted(unknown), NO_ITEMS.schema, orient="row")
-            given = stack([given, unlisted]) if len(given) else unlisted
-        return Plan(change, self._plan_items(given) if len(given) else None)
-
-    def _plan_items(self, given: pl.DataFrame) -> ItemPlan:
-        catalogue = self.catalogue
-        rows = catalogue.rows(keys_of(given))
-        values = catalogue.columns.updated(given, np.unique(rows[rows >= 0])).sort(KEY)
-        rows = catalogue.rows(keys_of(values))
-        known = rows >= 0
-        rows[~known] = len(catalogue) + np.arange((~known).sum())
-        values, changed = self._with_text(values, rows, known, TEXT in given.columns)
-        units = self._groups.place(values, rows)
-        founding = np.flatnonzero(units >= len(catalogue.lead))
-        founding = founding[np.unique(units[founding], return_index=True)[1]]
-        leading = catalogue.lead.take(units, mode="clip") == rows
-        leading[units >= len(catalogue.lead)] = False
-        leading[founding] = changed[founding] = True
-        retexted = np.flatnonzero(leading & changed)
-        retexted = retexted[np.argsort(units[retexted])]
-        return ItemPlan(values, rows, units, leading, retexted, catalogue.columns.extended(values))
-
-    def _with_text(self, values: pl.DataFrame, rows: Array, known: Array, sent: bool) -> tuple[pl.DataFrame, Array]:
-        """`values` with their TEXT, and whose text or vector is new."""
-        old, changed = self.catalogue.columns.rows(rows[known]), ~known
-        if sent:
-            values = values.with_columns(pl.col(TEXT).fill_null(""))
-        else:
-            text = with_text(values, self.recipe.data)[TEXT]
-            if len(old):  # where the text columns say what they did, the text stays, even if it came ready-made
-                same = text.filter(known) == with_text(old, self.recipe.data)[TEXT]
-                text = text.scatter(np.flatnonzero(known)[same.to_numpy()], old[TEXT].filter(same))
-            values = values.with_columns(text)
-        changed[known] = (values[TEXT].filter(known) != old[TEXT]).to_numpy()
-        if VECTOR in values.columns:
-            changed |= values[VECTOR].is_not_null().to_numpy()
-        return values, changed
+        return planned(change, self.catalogue, self._groups, self.recipe.data)
 
     def commit(self, plan: Plan, texts: Texts | None) -> None:
         change = plan.change
@@ -204,7 +141,7 @@ class State:
         self._groups.remember(values, plan.units)
         if new.any():
             catalogue.extend(values.select(KEY).filter(new))
-        catalogue.assign(plan.rows, plan.units, plan.rows[founding])
+        catalogue.assign(plan.rows, plan.units, plan.leading, len(founding))
         catalogue.columns.put(plan.rows, plan.columns)
         items.domain = self._domains.append(catalogue.domain[plan.rows[founding]])
         born = np.full(len(values), FOREVER)
@@ -258,7 +195,8 @@ class State:
         self._count(records, -1)
         if number < self.histories.users_at_fit:
             self.scorer.forget_user(number)
-        if len(kept := records[records["time"] > keep_after]):
+        later = (records["time"] > keep_after) & ~np.isin(records["item"], self.histories.begun_by(number, keep_after))
+        if len(kept := records[later]):
             self._record(pl.Series([user] * len(kept)), kept, np.zeros(len(kept), bool))
 
     def inherit(self, marks: Marks) -> None:
@@ -278,7 +216,7 @@ class State:
             for salt, times in forgets.forgotten.items():
                 self.marks.forgotten.setdefault(salt, {}).update(times)
             for user, when in gone.items():  # what someone did after coming back is theirs to keep
-                self._erase(user, when if self._wall else FOREVER)
+                self._erase(user, return_after(when, self.recipe.local) if self._wall else FOREVER)
 
     def backdate(self, units: Array, times: Array) -> None:
         """Make these items at least as old as `times` says."""

@@ -26,6 +26,7 @@ class Manifest(msgspec.Struct):
     format: int
     journal_position: int
     includes: dict[str, int]  # how far this state has followed each journal, by the journal's id
+    copy_of: str | None  # the journal of the folder that this is a plain copy of
     recipe: Recipe
     files: dict[str, str]  # fingerprints
 
@@ -81,13 +82,15 @@ class Generation:
             manifest.recipe, arrays_in(fitted), arrays_in(changing), table, ids, names, self.marks(manifest)
         )
 
-    def write(self, state: State, position: int, includes: dict[str, int], previous: "Generation | None") -> None:
+    def write(
+        self, state: State, position: int, includes: dict[str, int], copy_of: str | None, previous: "Generation | None"
+    ) -> None:
         shutil.rmtree(self.path, ignore_errors=True)  # left by a save that was killed
         self.path.mkdir()
         try:
             self._write_files(state, previous)
             files = {file.name: fingerprint(mapped(file)) for file in sorted(self.path.iterdir())}
-            manifest = Manifest(FORMAT, position, includes, state.recipe, files)
+            manifest = Manifest(FORMAT, position, includes, copy_of, state.recipe, files)
             (self.path / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
             for path in (*self.path.iterdir(), self.path, self.path.parent):
                 sync(path)

@@ -212,14 +212,16 @@ class Keeper:
         with suppress(StoreError):  # now, so that no reader has to wait for the lock to learn that nothing is new
             self.refresh()
 
-    def _checkpoint(self, folder: Path, journal: Journal, new_epoch: bool, keep: int = KEEP) -> None:
+    def _checkpoint(
+        self, folder: Path, journal: Journal, new_epoch: bool, keep: int = KEEP, copy_of: str | None = None
+    ) -> None:
         self.state.gate.check()
         head, start = journal.head, time.perf_counter()
         includes = self._includes | {head.journal: head.position}
         previous = _generation(folder, head.generation) if head.generation else None
         self._checkpointing = True
         try:
-            _generation(folder, head.generation + 1).write(self.state, head.position, includes, previous)
+            _generation(folder, head.generation + 1).write(self.state, head.position, includes, copy_of, previous)
         finally:
             self._checkpointing = False
         head = head._replace(epoch=secrets.token_hex(8) if new_epoch else head.epoch, generation=head.generation + 1)
@@ -242,14 +244,24 @@ class Keeper:
                         raise StoreError(f"{folder} holds a model. A live model is only copied to a new folder.")
                 Keeper(self.state, *self._own).save(folder)
                 return
+            source = None
             if self._head and not home:
                 self._includes = self._includes | {self._head.journal: self._head.position}
+                source = None if self._pending else self._head.journal
             with self._transaction(folder, create=True) as journal:
                 if joined := bool(home and journal.head.generation and not self._takes_back(folder, journal)):
                     self._merge(folder, journal)
-                elif journal.head.generation:
+                elif journal.head.generation and not self._renews_copy(folder, journal.head, source):
                     self._replace(folder, journal)
-                self._checkpoint(folder, journal, bool(self._pending) or not joined, keep)
+                    source = None
+                self._checkpoint(folder, journal, bool(self._pending) or not joined, keep, source)
+
+    def _renews_copy(self, folder: Path, head: Head, source: str | None) -> bool:
+        """An earlier copy of the same folder, never written to, has only hides that may have been lifted since."""
+        if source is None or head.position:
+            return False
+        manifest = _generation(folder, head.generation).manifest()
+        return manifest.copy_of == source and manifest.includes[source] <= self._includes[source]
 
     def _takes_back(self, folder: Path, journal: Journal) -> bool:
         """Saving a model that was fitted here, and has nothing to add, over a later one can only mean: put it back."""
