@@ -56,6 +56,61 @@ def test_types_weights_goal_and_seen_act_alike_in_tables_and_requests(log):
     assert [rate(type, None, 1 + (type == "Purchase"), T * SECOND, tables.options) for type in types] == expected
 
 
+@pytest.mark.parametrize(
+    ("types", "weight"),
+    [
+        (["Returned"] * 9 + ["On loan"], 1),
+        (["Returned"] * 3, 1),
+        (["checkout"] * 4 + ["return"] * 3, 1),
+        (["borrow"], 1),
+        (["checkout"] * 4 + ["return"], 0),
+        (["purchase", "return", "checkout"], 0),
+        (["Delivered", "Returned"], 0),
+        (["view"], 0),
+    ],
+)
+def test_a_return_is_a_dislike_in_a_shop_but_not_of_a_loan(types, weight, log, add):
+    fitted = log(action=types)
+    assert all(fitted.events["weight"][row] == weight for row, type in enumerate(types) if "eturn" in type)
+    assert add(fitted, [{"user": "u", "item": "a", "action": "return"}]).events["weight"][0] == weight
+    assert rate("Returned", None, None, None, fitted.options)[0] == weight
+    assert not any("No event has" in note for note in fitted.notes)
+
+
+def test_returns_follow_the_options_and_ask_where_domains_differ(log, read):
+    assert log({"dislikes": "return"}, action=["loan", "return"]).events["weight"].to_list() == [1, 0]
+    logs = {
+        domain: pl.DataFrame({"user": "u", "item": "a", "action": [first, "return"]})
+        for domain, first in (("library", "loan"), ("shop", "purchase"))
+    }
+    with pytest.raises(InputError, match=r"ends a loan in the library.*dislike in the shop"):
+        read(logs)
+
+
+@pytest.mark.parametrize(
+    ("columns", "weights"),
+    [
+        ({"event": ["view", "cart", "purchase", "purchase", None], "quantity": [0, 0, 2, 0, 0]}, [1, 3, 10, 0, 0]),
+        ({"event": ["impression", "impression", "like"], "clicked": [0, 1, 0]}, [0, 1, 2]),
+        ({"event": ["impression", "impression", "view"], "clicks": [None, 3, 0]}, [0, 3, 0]),
+        ({"event": ["impression", "view", "like"], "weight": [1, 0, 1]}, [0, 0, 2]),
+        ({"click": [0, 1]}, [0, 1]),
+        ({"quantity": [2, 1], "weight": [1200, 0]}, [2, 1]),
+        ({"promo": ["SALE", None]}, [1, 1]),
+    ],
+)
+def test_types_with_a_weight_column(columns, weights, log, add):
+    fitted = log(**columns)
+    assert fitted.events["weight"].to_list() == weights
+    rows = pl.DataFrame({"user": "u", "item": "a"} | columns).to_dicts()
+    assert [add(fitted, [row]).events["weight"][0] for row in rows] == weights
+
+
+def test_a_clicked_impression_is_a_click(log):
+    events = log({"goal": "click"}, event=["impression"] * 2, clicked=[False, True]).events
+    assert events.select("goal", "seen_until").rows() == [(False, NEVER), (True, FOREVER)]
+
+
 def test_a_cooldown_without_a_time_counts_from_zero(log, add):
     later = add(log({"seen": "1d"}, time=[T]), [{"user": "u", "item": "a"}])
     assert later.events.select("time", "seen_until").rows() == [(None, DAY * SECOND)]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array
-from thawrec.data import clocks, feedback
+from thawrec.data import clocks, customs, feedback
 from thawrec.data.context import Context
 from thawrec.data.dates import date_order
 from thawrec.data.ids import as_ids, has_own_users
@@ -75,7 +75,8 @@ def _look_at_the_rest(table: Table, found: dict[str, str | None], domain: str, c
     if context.option("type_column", domain) is None:
         for column in rest:
             cells = column.drop_nulls().head(200)
-            if column.dtype == pl.String and 2 * sum(map(feedback.is_usual, cells)) > len(cells):
+            promotion = column.has_nulls() and set(map(key, map(str, cells))) == {"sale"}
+            if column.dtype == pl.String and not promotion and 2 * sum(map(feedback.is_usual, cells)) > len(cells):
                 found["type"] = context.settle("type_column", domain, column.name)
     lacking = ["time"] * (not found["time"]) + ["type", "rating"] * (not found["type"] and not found["rating"])
     options = [f"{role}_column" for role in lacking if context.option(f"{role}_column", domain) is None]
@@ -104,8 +105,12 @@ def read_events(logs: list[Log], context: Context) -> pl.DataFrame:
     for log in logs:
         _identify(log, context)
     _read_times(logs, context)
-    types: Counter[str] = Counter()
-    frames = [_events(log, types, context) for log in logs]
+    weights = [_weights(log, context) for log in logs]
+    kinds = [_types(log) for log in logs]
+    types = sum((counts for counts, _ in kinds), Counter[str]())
+    if not context.later:
+        customs.settle_returns({log.table.name: counts for log, (counts, _) in zip(logs, kinds, strict=True)}, context)
+    frames = [_events(log, *kind, weight, context) for log, kind, weight in zip(logs, kinds, weights, strict=True)]
     if not context.later:
         _check_types(types, context)
     elif strange := [name for name in types if not feedback.Meaning(name, context.options).known]:
@@ -160,19 +165,14 @@ def _read_times(logs: list[Log], context: Context) -> None:
         log.times = times.fill_null(earliest)
 
 
-def _events(log: Log, seen_types: Counter[str], context: Context) -> pl.DataFrame:
+def _events(log: Log, names: Counter[str], types: Array, weights: Array | None, context: Context) -> pl.DataFrame:
     frame, options = log.table.frame, context.options
     count = len(frame)
-    names, types = _types(log, seen_types)
-    if "rating" in log.names or "weight" in log.names:
-        context.settle(
-            "decimal", log.domain, decimal_mark(frame[role] for role in ("rating", "weight") if role in frame)
-        )
     ratings, least = _ratings(log, context)
     times = blank(count, None, pl.Int64) if log.times is None else log.times
     starts = times.fill_null(0).to_numpy() if options.seen else 0
-    meanings = [feedback.Meaning(name, options) for name in names]
-    weight, goal, until = feedback.judge(meanings, types, ratings, _weights(log, context), starts, least)
+    meanings = [feedback.Meaning(name, options) for name in [*names, None]]
+    weight, goal, until = feedback.judge(meanings, types, ratings, weights, starts, least)
     columns = [frame["user"], blank(count, log.domain, pl.String, "domain"), frame["item"], times.alias("time")]
     columns += [pl.Series("weight", weight), pl.Series("goal", goal), pl.Series("seen_until", until)]
     if "review" in frame:
@@ -180,11 +180,11 @@ def _events(log: Log, seen_types: Counter[str], context: Context) -> pl.DataFram
     return pl.DataFrame(columns)
 
 
-def _types(log: Log, counts: Counter[str]) -> tuple[list[str | None], Array]:
-    """The types that occur, and each event's by number."""
+def _types(log: Log) -> tuple[Counter[str], Array]:
+    """How often each type occurs, and each event's type by its place among them; one further for none."""
     column = log.get("type")
     if column is None or not len(column):
-        return [None], np.zeros(len(log.table.frame), np.uint8)
+        return Counter(), np.zeros(len(log.table.frame), np.uint8)
     names = column.drop_nulls().unique().sort().to_list()
     if len(names) > _MOST_TYPES:
         raise InputError(
@@ -192,8 +192,15 @@ def _types(log: Log, counts: Counter[str]) -> tuple[list[str | None], Array]:
             'Name another with the option type_column, or none with type_column="".'
         )
     types = column.cast(pl.Enum(names)).to_physical().cast(pl.UInt16).fill_null(len(names)).to_numpy()
-    counts.update(dict(zip(names, np.bincount(types).tolist(), strict=False)))
-    return [*names, None], types
+    return Counter(dict(zip(names, np.bincount(types).tolist(), strict=False))), types
+
+
+def _numbers(column: pl.Series, log: Log, context: Context) -> pl.Series:
+    frame = log.table.frame
+    mark = context.option("decimal", log.domain) or context.settle(
+        "decimal", log.domain, decimal_mark(frame[role] for role in ("rating", "weight") if role in frame)
+    )
+    return as_numbers(column, log.table, mark)
 
 
 def _ratings(log: Log, context: Context) -> tuple[Array | None, float]:
@@ -201,7 +208,7 @@ def _ratings(log: Log, context: Context) -> tuple[Array | None, float]:
     column = log.get("rating")
     if column is None:
         return None, 0
-    ratings = as_numbers(column, log.table, context.option("decimal", log.domain))
+    ratings = _numbers(column, log, context)
     log.table.refuse(ratings.is_infinite(), column, "is not a rating.")
     if column.dtype == pl.Boolean or ratings.null_count() > column.null_count():  # true and false fit any scale
         verdicts = (as_booleans(column).cast(pl.Float64) - 0.5) * np.inf
@@ -222,10 +229,11 @@ def _ratings(log: Log, context: Context) -> tuple[Array | None, float]:
 
 
 def _weights(log: Log, context: Context) -> Array | None:
+    """The weights. They may change the log's types too: an impression that was clicked is a click."""
     column = log.get("weight")
     if column is None:
         return None
-    weights = as_numbers(column, log.table, context.option("decimal", log.domain))
+    weights = _numbers(column, log, context)
     if column.dtype == pl.String:  # only an empty cell is no weight
         filled = column.str.strip_chars().fill_null("") != ""
         if weights.null_count() > column.null_count():
@@ -236,6 +244,9 @@ def _weights(log: Log, context: Context) -> Array | None:
     if not context.later:
         empty = f"; {weights.null_count():,} empty cells count 1" if weights.has_nulls() else ""
         context.notes.append(f"{log.table.name}: events are weighted by column {column.name!r}{empty}.")
+    if "type" in log.names:
+        types, weights = customs.reconciled(log.table.frame["type"], weights, column.name)
+        log.table = log.table.with_frame(log.table.frame.with_columns(types))
     return weights.fill_null(1).to_numpy()
 
 
@@ -252,7 +263,7 @@ def _check_types(types: Counter[str], context: Context) -> None:
         if feedback.Meaning(name, options).dislike and feedback.cooldown(value) != FOREVER:
             raise InputError(f"{name!r} is a dislike, so its items stay seen. Take it out of the option seen.")
     named = [name for name in [*options.weights, *listed(options.dislikes), *cooldowns] if name]
-    if absent := [name for name in named if key(name) not in present]:
+    if absent := [name for name in named if key(name) not in {*present, *customs.RETURNS}]:
         context.notes.append(
             f"No event has the type {samples(absent)} that the options name. Found: {samples(types, 20) or 'none'}."
         )

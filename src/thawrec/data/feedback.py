@@ -47,7 +47,8 @@ class Meaning:
         self.known = self.dislike or weight is not None or name in _WEIGHTS
         self.weight = 0.0 if self.dislike else _WEIGHTS.get(name, 1.0) if weight is None else weight
         self.goal = not type or not options.goal or name in map(key, listed(options.goal))
-        self.cooldown = NEVER if name in _UNSEEN else FOREVER
+        self.impression = name in _UNSEEN
+        self.cooldown = NEVER if self.impression else FOREVER
         if isinstance(options.seen, str):
             self.cooldown = min(self.cooldown, cooldown(options.seen))
         else:

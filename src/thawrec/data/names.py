@@ -38,7 +38,8 @@ _RANKED = {
     ],
     "type": ["event eventtype eventname action actiontype behavior behaviour behaviortype interactiontype", "type"],
     "rating": ["rating ratings overall stars starrating userrating bookrating", "liked", "reviewrating reviewscore"],
-    "weight": ["weight", "count quantity qty plays playcount clicks views", "clicked isclick"],
+    # Beside a quantity, a weight is that of the parcel.
+    "weight": ["quantity qty", "weight", "count plays playcount clicks views", "clicked isclick click"],
     "review": [],
     "vector": [],
     "published": [
@@ -48,6 +49,8 @@ _RANKED = {
     ],
 }
 USUAL = {role: [set(names.split()) for names in ranks] for role, ranks in _RANKED.items()}
+QUANTITIES = USUAL["weight"][0]
+RESPONSES = (USUAL["weight"][2] | USUAL["weight"][3]) - {"count"}
 TITLES = ("title", "name", "headline", "titel", "titre", "titulo", "título", "titolo")
 
 
