@@ -185,3 +185,35 @@ def test_pandas_own_column_types(read):
     tables = read(frame, pd.Series({"a": "Mond"}, name="Titel").rename_axis("item"))
     assert tables.events.select("time", "weight").rows() == [(86400 * 10**9, 2)]
     assert tables.items["_text"].to_list() == ["Mond"]
+
+
+def test_a_batch_may_mix_the_names_of_a_field(read, add):
+    fitted = read([{"user": "u", "item": "a", "event": "view", "time": 1_700_000_000}], [{"item": "a", "price": 9}])
+    rows = [
+        {"user": "u", "item": "a", "event": "like", "time": 1_700_000_001},
+        {"user_id": 17.0, "sku": "b", "type": "dislike", "timestamp": "2024-01-01T00:00:00Z"},
+        {"User": "v", "item": {"id": 3}, "action": "cart", "date": "2024-01-02", "quantity": 2},
+    ]
+    alone = pl.concat(add(fitted, [row]).events for row in rows)
+    assert alone["weight"].to_list() == [2, 0, 6]
+    assert add(fitted, rows).events.rows() == read(rows).events.rows() == alone.rows()
+    items = add(fitted, items=[{"item": "a", "Price": 1}, {"sku": "b", "price": "2.5"}]).items
+    assert items.drop("domain").to_dicts() == [{"item": "a", "price": 1}, {"item": "b", "price": 2.5}]
+
+
+def test_columns_that_mean_different_things_stay_apart(read):
+    assert read([{"user": "u", "item_id": "a"}, {"user": "u", "url": "/"}]).events["item"].to_list() == ["a"]
+    with pytest.raises(InputError, match="could each be the item column"):
+        read([{"user": "u", "product_id": 1}, {"user": "u", "article_id": 1}])
+
+
+def test_words_among_ids_that_pandas_wrote_as_floats(read, write):
+    tables = read(write("user,item\n17.0,a\nguest,a\nNaN,a\n17,a\nv1.0,a\n"))
+    assert tables.events["user"].to_list() == ["17", "17", "v1.0"]
+
+
+def test_what_names_no_item(read, add):
+    tables = read([*CLICK, {"user": "u", "item": "(not set)"}, {"user": "u", "item": {}}])
+    assert tables.events["item"].to_list() == ["a"]
+    with pytest.raises(InputError, match="names no item"):
+        add(tables, [{"user": "u", "item": {}}])

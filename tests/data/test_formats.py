@@ -216,6 +216,14 @@ def test_other_encodings_must_be_named(title, encoding, write, catalogue):
 def test_stray_quotes_stay_in_their_rows(write, catalogue):
     assert catalogue(write('item,title\na,5" nail\nb,x\nc,6"\n')).items["title"].to_list() == ['5" nail', "x", '6"']
     assert catalogue(write('item\ttitle\na\t"Cats" live\nb\tx\n')).items["title"].to_list() == ['"Cats" live', "x"]
+    swallowed = write('item\ttitle\tprice\na\t"Hello\t1\nb\tx\t2\nc\tMonitor 27"\t3\n')
+    assert catalogue(swallowed).items["title"].to_list() == ['"Hello', "x", 'Monitor 27"']
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("part", ["user,item\nu,a\n", '"user","item"\r\n"u","a"\r\n', '{"user": "u", "item": "a"}\n'])
+def test_joined_files_that_each_have_a_bom(encoding, part, write, read):
+    assert read(write(part.encode(encoding) * 2)).events["item"].to_list() == ["a", "a"]
 
 
 def test_files_without_a_header_or_with_spaces(write, read):

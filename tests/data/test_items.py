@@ -181,3 +181,17 @@ def test_vectors(catalogue, write, add):
     for bad, message in (([1.0], "does not have 2 numbers"), ([1.0, float("nan")], "not a list of finite numbers")):
         with pytest.raises(InputError, match=f"row 2.*{message}"):
             catalogue([{"item": "a", "v": [1.0, 2.0]}, {"item": "b", "v": bad}], vector_column="v")
+
+
+def test_cells_of_another_type_in_an_update(catalogue, add):
+    fitted = catalogue([{"item": "a", "author": "Ann", "price": 1}])
+    later = add(fitted, items=[{"item": "a", "author": ["Ann", "Bo"]}, {"item": "b", "author": "Cy"}])
+    assert later.items["author"].to_list() == ["Ann, Bo", "Cy"]
+    with pytest.raises(InputError, match="'True' in column 'price' is not a number"):
+        add(fitted, items=[{"item": "a", "price": True}])
+
+
+def test_numbered_tags_are_alike_in_any_source(catalogue, write):
+    rows = [{"item": "a", "tags": [3, 14]}]
+    for source in (rows, pl.DataFrame(rows), write("item,tags\na,3|14\n")):
+        assert catalogue(source).items.select("tags", "_text").rows() == [(["3", "14"], "3, 14")]

@@ -57,6 +57,13 @@ class Context:
     def drop(self, table: Table, mask: pl.Series, reason: str) -> Table:
         return table.drop(mask, reason, self.dropped)
 
+    def with_items(self, table: Table, name: str) -> Table:
+        """The rows that name an item. `name` is the user's for the column `item`."""
+        ids = table.frame["item"]
+        if self.later and table.typed and ids.has_nulls():
+            table.refuse(ids.is_null(), ids.alias(name), "names no item.")
+        return self.drop(table, (ids == "(not set)").fill_null(True), "no item id")  # Google Analytics' empty cell
+
     def resolved(self, domains: list[str]) -> DataOptions:
         """The options with what was detected filled in: one value where all domains agree, or else one for each."""
         values = {}

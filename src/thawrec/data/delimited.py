@@ -55,6 +55,8 @@ def read_delimited(data: bytes, name: str, encoding: str, options: DataOptions, 
     frame = None if padded else _parse_quickly(data, above, len(names), separator, quoted)
     if frame is None:
         frame = _parse_carefully(data, above, len(names), separator, quoted)
+    if separator == "\t" and quoted and _swallows_rows(frame, data, above):
+        frame = _parse_carefully(data, above, len(names), separator, False)
     frame.columns = distinct(names)
     for header, column in zip(names, frame, strict=True):
         if re.fullmatch(r"(class|genres?):token_seq", header):  # RecBole's lists, which have spaces between elements
@@ -94,6 +96,13 @@ def _sniff(header: str, separators: str) -> tuple[str, bool]:
     except csv.Error:  # a single column
         return ",", False
     return dialect.delimiter, dialect.skipinitialspace or dialect.delimiter == " "
+
+
+def _swallows_rows(frame: pl.DataFrame, data: bytes, above: int) -> bool:
+    """Whether two stray quotes made one cell of several lines, though each line of the TSV file is a whole row."""
+    if b'"' not in data or not any(column.str.contains(r"\t.*\n|\n.*\t").any() for column in frame):
+        return False
+    return all(line.count(b"\t") == frame.width - 1 for line in islice(io.BytesIO(data), above, None) if line.strip())
 
 
 def _parse_quickly(data: bytes, above: int, width: int, separator: str, quoted: bool) -> pl.DataFrame | None:

@@ -120,11 +120,7 @@ def read_events(logs: list[Log], context: Context) -> pl.DataFrame:
 
 def _identify(log: Log, context: Context) -> None:
     """Give each row its owner, and drop those that lack one or an item."""
-    items = log.table.frame["item"]
-    if items.has_nulls():
-        if context.later and log.table.typed:
-            log.table.refuse(items.is_null(), items.alias(log.names["item"]), "names no item.")
-        log.table = context.drop(log.table, items.is_null(), "no item id")
+    log.table = context.with_items(log.table, log.names["item"])
     users = owners(log.get("user"), log.get("session"), context).alias("user")
     if has_own_users(log.domain, context.options):
         users = (f"{log.domain}/" + users).alias("user")

@@ -98,6 +98,8 @@ def _read(path: Path, selector: str, options: DataOptions, judge: Judge) -> Tabl
     if data.startswith(b"ARROW1"):
         return Table.of(pl.read_ipc(data), Part(str(path), "Arrow"))
     data, encoding = as_utf8(data, options.encoding)
+    if not data.isascii():
+        data = data.replace(b"\n\xef\xbb\xbf", b"\n")  # files that were joined each bring their BOM
     if not re.search(rb"\S", data):
         raise InputError("it is empty.")
     if re.match(rb"\s*(\{|\[\s*[\[\]{])", data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes):

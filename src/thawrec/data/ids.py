@@ -62,8 +62,9 @@ def as_ids(column: pl.Series, table: Table) -> pl.Series:
     if not table.typed:
         ids = ids.str.strip_chars(" \t\r\n\0\xa0\ufeff")
         table.refuse(ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"), column, _ROUNDED)
-        if ids.str.contains(r"^(-?(0|[1-9]\d*)\.0)?$").all():  # integers with gaps, as pandas writes them
-            ids = ids.str.strip_suffix(".0")
+        whole = ids.str.contains(r"^-?(0|[1-9]\d*)\.0$").fill_null(False)  # integers with gaps, as pandas writes them
+        if whole.any() and (whole == ids.str.contains(r"^-?\d+\.\d")).all():
+            ids = ids.str.strip_suffix(".0").zip_with(whole, ids).replace(["NaN", "nan"], None)
     return ids.replace("", None)
 
 

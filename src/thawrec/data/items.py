@@ -93,11 +93,7 @@ def _renamed(table: Table, domain: str, partner: Collection[str], spellings: dic
 
 
 def _one_row_each(table: Table, context: Context) -> Table:
-    ids = table.frame["item"]
-    if ids.has_nulls():
-        if context.later and table.typed:
-            table.refuse(ids.is_null(), ids, "names no item.")
-        table = context.drop(table, ids.is_null(), "no item id")
+    table = context.with_items(table, "item")
     if len(ids := table.frame["item"]) < 2:
         return table
     if not table.typed and ids[-1].lower().rstrip(":") in ("total", "totals", "grand total", "sum", "```"):

@@ -65,7 +65,7 @@ def as_kind(column: pl.Series, kind: Kind | None, table: Table, mark: DecimalMar
     if kind == "list":
         return _lists(column)
     if kind == "text":
-        texts = as_text(column)
+        texts = _lists(column).cast(pl.List(pl.String)).list.join(", ") if _is_flat_list(column) else as_text(column)
         return texts if table.typed else texts.str.strip_chars().str.normalize("NFC")
     if kind == "number":
         values = _numbers(column, table, mark)
@@ -79,21 +79,25 @@ def as_kind(column: pl.Series, kind: Kind | None, table: Table, mark: DecimalMar
     return values.alias(column.name)
 
 
+def _is_flat_list(column: pl.Series) -> bool:
+    return isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested()
+
+
 def _numbers(column: pl.Series, table: Table, mark: DecimalMark | None) -> pl.Series:
-    exact = column.dtype in (pl.String, pl.Boolean) or column.dtype.is_integer()
+    if column.dtype in (pl.Float32, pl.Boolean):  # 19.99 is not 19.989999771, and true is not 1
+        return as_numbers(column.cast(pl.String), table, "point").fill_nan(None)
+    exact = column.dtype == pl.String or column.dtype.is_integer()
     whole = column.cast(pl.Int64, strict=False) if exact else None
     if whole is not None and whole.null_count() == column.null_count():
         return whole
-    if column.dtype == pl.Float32:  # 19.99, not 19.989999771
-        column = column.cast(pl.String)
     return as_numbers(column, table, mark).fill_nan(None)
 
 
 def _lists(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.Array):
-        return column.arr.to_list()
-    if isinstance(column.dtype, pl.List):
-        return column
+        column = column.arr.to_list()
+    if isinstance(column.dtype, pl.List):  # numbered tags are text, as they are in a CSV or JSON file
+        return column.cast(pl.List(pl.String)) if column.dtype.inner.is_integer() else column
     texts = as_text(column)
     cells = {text: _split(text) for text in texts.drop_nulls().unique()}
     return pl.Series(column.name, [cells.get(text) for text in texts.to_list()], pl.List(pl.String))

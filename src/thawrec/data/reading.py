@@ -14,6 +14,7 @@ from thawrec.data.names import TITLES, candidates, find, key, listing, missing, 
 from thawrec.data.options import DataOptions, given_names, listed
 from thawrec.data.prose import with_text
 from thawrec.data.sources import by_domain, read_source
+from thawrec.data.synonyms import unified
 from thawrec.data.table import Table
 from thawrec.data.tables import DEFAULT_DOMAIN, TEXT, VECTOR, Tables
 from thawrec.errors import InputError, unknown
@@ -127,6 +128,7 @@ def _load(
         for table in read_source(source, f"the {domain} {kind}" if domain else f"the {kind}", options, judge):
             if not table.frame.width:
                 continue
+            table = unified(table, ["id"] if kind == "items" else events.ROLES, options, domains is not None)
             name = spelled(domain_column, table.frame.columns) if domain_column else None
             if name is None:
                 loaded.setdefault(domain, []).append(table)

@@ -47,10 +47,13 @@ def as_columns(name: str, values: Sequence[Any]) -> Iterator[pl.Series]:
         types = set(map(type, values)) - {type(None)}
     if types & _NESTED:
         _check_nesting(name, values)
-    keys = dict.fromkeys(chain.from_iterable(filter(None, values))) if types == {dict} else {}
-    if 0 < len(keys) <= _MOST_UNFOLDED:
+    objects = [value if type(value) is dict else {} for value in values] if types & _NESTED == {dict} else []
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if objects and len(keys) <= _MOST_UNFOLDED:
+        if types != {dict} or not keys:
+            yield from as_columns(name, [None if type(value) is dict else value for value in values])
         for key in keys:
-            yield from as_columns(f"{name}.{key}", [value.get(key) if value else None for value in values])
+            yield from as_columns(f"{name}.{key}", [value.get(key) for value in objects])
     elif types & {list, tuple} and dict not in types:
         yield _lists(
             name, [value if type(value) in _NESTED else [value] if _filled(value) else None for value in values]
