@@ -1,7 +1,5 @@
 """Logs that have the date in one column and the time of day in another."""
 
-import re
-
 import polars as pl
 
 from thawrec.data.dates import separated
@@ -38,19 +36,39 @@ def _tidied(column: pl.Series) -> pl.Series:
 
 def joined(table: Table, date: str, time: str) -> pl.Series | None:
     """Each date with its time of day, as text. None where `time` holds something else, such as seconds of reading."""
-    clocks, days = _tidied(table.frame[time]), separated(table.frame[date])
-    if not clocks.str.contains(_CLOCK).any():
-        short = clocks.str.contains(r"^([01]\d|2[0-3])[0-5]\d$").all()
-        digits = clocks + "00" if short else clocks.str.zfill(6)
-        valid = digits.str.contains(r"^([01]\d|2[0-3])[0-5]\d[0-5]\d$").all()
-        if not valid or not (clocks.str.len_bytes() > (3 if short else 4)).any():
-            return None
-        clocks = digits.str.replace(r"(..)(..)(..)", "${1}:${2}:${3}")
-    texts = _tidied(days).str.replace(r"[ T]0?0:00(:00[.0]*)?(Z|\+00:?00)?$", "")  # as a workbook or database has dates
+    # A log repeats its days and times, so each is tidied once.
+    columns = [table.frame[date], table.frame[time]]
+    distinct = [column.unique(maintain_order=True).drop_nulls() for column in columns]
+    days, clocks = _days(distinct[0], table), _clocks(distinct[1])
+    if days is None or clocks is None:
+        return None
+    days, clocks = (
+        column.replace_strict(old, new, default=None, return_dtype=pl.String)
+        for column, old, new in zip(columns, distinct, (days, clocks), strict=True)
+    )
+    both = pl.when(clocks.str.contains(_CLOCK)).then(days + " " + clocks).otherwise(pl.coalesce(clocks, days))
+    return pl.select(both).to_series().alias(time)
+
+
+def _days(column: pl.Series, table: Table) -> pl.Series | None:
+    """Dates as text that a time of day can follow; None if they have their own."""
+    column = separated(column)
+    texts = _tidied(column).str.replace(r"[ T]0?0:00(:00[.0]*)?(Z|\+00:?00)?$", "")  # as workbooks have dates
     if texts.str.contains(":", literal=True).any():
         return None
-    if re.fullmatch(r"\d+", str(texts.first(ignore_nulls=True))):
-        written = as_dates(days, table, None).cast(pl.Datetime("ns")).dt.to_string("%F")
-        texts = written.zip_with(written.is_not_null(), texts)
-    both = pl.when(clocks.str.contains(_CLOCK)).then(texts + " " + clocks).otherwise(pl.coalesce(clocks, texts))
-    return pl.select(both).to_series().alias(time)
+    numbers = texts.cast(pl.Int64, strict=False)
+    written = as_dates(numbers, table, None).cast(pl.Datetime("ns")).dt.to_string("%F")
+    return written.zip_with(written.is_not_null(), texts)
+
+
+def _clocks(column: pl.Series) -> pl.Series | None:
+    """Times of day as text with colons, also from 093000 or 0930."""
+    clocks = _tidied(column)
+    if clocks.str.contains(_CLOCK).any():
+        return clocks
+    short = clocks.str.contains(r"^([01]\d|2[0-3])[0-5]\d$").all()
+    digits = clocks + "00" if short else clocks.str.zfill(6)
+    valid = digits.str.contains(r"^([01]\d|2[0-3])[0-5]\d[0-5]\d$").all()
+    if not valid or not (clocks.str.len_bytes() > (3 if short else 4)).any():
+        return None
+    return digits.str.replace(r"(..)(..)(..)", "${1}:${2}:${3}")

@@ -58,7 +58,7 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
         return since // timedelta(microseconds=1) * 1000 + getattr(value, "nanosecond", 0)
     if isinstance(value, np.generic):
         value = str(value) if isinstance(value, np.datetime64) else value.item()
-    if type(value) in (int, float) and not 2 * 10**9 <= value < 21 * 10**8:  # type: ignore[operator]  # 2024030512
+    if type(value) in (int, float) and not 2 * 10**9 <= value < 21 * 10**8:  # 2024030512
         for scale in [_UNITS.get(unit, 0)] if unit else _UNITS.values():
             if 10**18 <= value * scale < 9 * 10**18:
                 return int(Decimal(str(value)) * scale)
