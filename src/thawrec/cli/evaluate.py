@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _SPLITS = "timeline (the default with times), replay, new-items, new-users, last-item or random."
 _MODELS = "Models to compare with content and popular: MODEL[:NAME=VALUE...] or FILE.toml, with commas between."
-_FLOOR = "Exit with 1 if the first model scores under this number, or under this other model. May be repeated."
+_FLOOR = "Exit with 3 if the first model scores under this number, or under this other model. May be repeated."
 
 SplitName = Annotated[str | None, Option("--split", metavar="NAME", help=_SPLITS)]
 Test = Annotated[
@@ -80,7 +80,7 @@ def evaluate(
     _report(result, out or [])
     if failures := [failure for floor in floors if (failure := floor.failure(result))]:
         note("\n".join(f"Failed: {failure}" for failure in failures))
-        raise Exit(1)
+        raise Exit(3)  # 1 is an error, and 2 a mistake in the arguments
 
 
 @app.command()
@@ -128,17 +128,20 @@ def tune(
 
 
 def _named_lists(arguments: list[str]) -> dict[str, list[str]]:
-    named: dict[str, list[str]] = {}
-    for argument in arguments:
-        source = shared.sources([argument])
-        for name, files in (source if isinstance(source, dict) else {_stem(argument): [argument]}).items():
-            named.setdefault(name, []).extend(files)
-    return named
+    """Sources are one system's only if they are given the same name."""
+    bare = [argument for argument in arguments if isinstance(shared.sources([argument]), list)]
+    given = shared.sources([argument for argument in arguments if argument not in bare])
+    named = given if isinstance(given, dict) else {}
+    names = [_names(source, number) for number, source in enumerate(bare, 1)]
+    shorts = [*named, *(short for short, _ in names)]
+    return named | {
+        short if shorts.count(short) == 1 else full: [source] for source, (short, full) in zip(bare, names, strict=True)
+    }
 
 
-def _stem(source: str) -> str:
-    """A file's name. Any other source gets a plain one, since a database's address may hold a password."""
-    return "lists" if "#" in source or "://" in source else Path(source).stem
+def _names(source: str, number: int) -> tuple[str, str]:
+    """A short name, and one for when that is taken. A database's address may hold a password, so it is not shown."""
+    return ("lists", f"lists {number}") if "#" in source or "://" in source else (Path(source).stem, source)
 
 
 def _check_reports(paths: list[Path]) -> None:
