@@ -105,7 +105,7 @@ def test_list_figures_count_what_is_shown():
     events = pl.DataFrame({"user": list("aabc"), "item": list("xyxx")})
     test = pl.DataFrame({"user": list("bd"), "item": list("yz")})
     lists = pl.DataFrame({"user": list("bd"), "item": list("zx"), "rank": 1})
-    result = evaluate(events, None, test=test, lists={"old": lists}, k=1)
+    result = evaluate(events, pl.DataFrame({"item": list("xyz")}), test=test, lists={"old": lists}, k=1)
     expected = {"coverage@1": 2 / 3, "novelty@1": (2 + 0) / 2, "new_share@1": 0.5}
     assert result.models["old"].list_figures == pytest.approx(expected)
 
@@ -211,6 +211,8 @@ def test_large_tests_are_sampled_and_say_so():
         ({"models": "thw"}, "Did you mean 'thaw'"),
         ({"models": "thaw,content:ridge=2"}, "Unknown option 'ridge'"),
         ({"models": "content:text=title"}, "all models must share"),
+        ({"models": "content:group=title"}, "sets group, which all models must share"),
+        ({"models": "content:max_age=2d", "max_age": "9d"}, "sets max_age, which all models must share"),
         ({"sed": 2}, "Did you mean 'seed'"),
         ({"target": "toys"}, "Valid: default"),
         ({"test": EVENTS, "split": "random"}, "not both"),

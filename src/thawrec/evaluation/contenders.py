@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from thawrec.config import ClusterOptions, FitOptions, check_names, read_assignments, read_toml
-from thawrec.data.options import DataOptions, listed
+from thawrec.data.options import DataOptions, listed, plain
 from thawrec.errors import InputError
 from thawrec.evaluation.options import EvaluationOptions
 from thawrec.fitting import choose
@@ -14,6 +14,7 @@ from thawrec.models.scorer import Scorer
 from thawrec.state.recipe import LiveOptions, scorer_class
 
 BASELINES = ("content", "popular")
+SHAPING = ("target", "group", "max_age")  # options of the fit that also decide what is held out and ranked
 _NOT_FOR_MODELS = {*EvaluationOptions.__struct_fields__, *DataOptions.__struct_fields__}
 
 Models = str | type[Scorer] | Sequence[str | type[Scorer]] | Mapping[str, str | Mapping[str, Any]]
@@ -52,8 +53,8 @@ def _named(models: Models | None, shared: Mapping[str, Any]) -> dict[str, dict[s
 
 def _check_common(name: str, own: Mapping[str, Any], given: Mapping[str, Any]) -> None:
     """The data is read and split once, so a model can't have its own way of doing either."""
-    for option in sorted(own.keys() & {*DataOptions.__struct_fields__, "target"}):
-        if own[option] != given.get(option):
+    for option in sorted(own.keys() & {*DataOptions.__struct_fields__, *SHAPING}):
+        if plain(own[option]) != plain(given.get(option)):
             raise InputError(f"{name} sets {option}, which all models must share. Give it as an option of the run.")
 
 

@@ -18,6 +18,7 @@ from thawrec.data.reading import read_additions, read_tables
 from thawrec.data.tables import Tables
 from thawrec.data.times import as_duration
 from thawrec.errors import InputError, unknown
+from thawrec.evaluation.contenders import SHAPING
 from thawrec.evaluation.examples import choose_examples
 from thawrec.evaluation.holdouts import Log
 from thawrec.evaluation.list_files import read_lists
@@ -31,7 +32,7 @@ from thawrec.fitting import choose, fit_tables
 from thawrec.state.groups import LEAD, pooled
 
 LEAST_WHOLE_RANKINGS = 100
-_FOR_THE_SPLIT = ("target", "seed", "group", "max_age")
+_FOR_THE_SPLIT = ("seed", *SHAPING)
 
 
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
