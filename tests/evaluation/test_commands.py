@@ -2,9 +2,10 @@ import json
 import tomllib
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
-from evaluation.generated import QUICK, shop, split_of
+from evaluation.generated import HOUR, QUICK, START, shop, split_of
 from typer.testing import CliRunner
 
 import thawrec
@@ -45,13 +46,24 @@ def test_evaluate_prints_a_verdict_and_writes_reports(run, tmp_path):
     assert f"{report['models']['popular']['metrics']['ndcg@10']['value']:.4f}" in (tmp_path / "r.html").read_text()
 
 
+def test_list_files_are_one_system_only_under_one_name(run, tmp_path):
+    for seed, file in enumerate(files := ["a/recs.csv", "b/recs.csv", "c/old.csv"]):
+        (tmp_path / file).parent.mkdir()
+        EVENTS.select("user", pl.col("item").shuffle(seed=seed), rank=pl.int_range(pl.len())).write_csv(file)
+    lists = [f"--lists={source}" for source in (*files, "a=a/recs.csv", "both=a/recs.csv", "both=b/recs.csv")]
+    run("evaluate", "--models", "popular", "--out", "r.json", *lists)
+    found = {name: own["metrics"] for name, own in json.loads((tmp_path / "r.json").read_text())["models"].items()}
+    assert set(found) == {"popular", "content", "a/recs.csv", "b/recs.csv", "old", "a", "both"}
+    assert found["both"] != found["a"] == found["a/recs.csv"] != found["b/recs.csv"]
+
+
 @pytest.mark.parametrize(
     ("model", "floor", "code"),
     [
         ("content", "0.05", 0),
-        ("content", "recall@20=0.999", 1),
+        ("content", "recall@20=0.999", 3),
         ("content", "popular", 0),
-        ("popular", "auc=content", 1),
+        ("popular", "auc=content", 3),
     ],
 )
 def test_a_floor_makes_it_a_gate(run, tmp_path, model, floor, code):
@@ -86,6 +98,22 @@ def test_tune_resumes_and_writes_what_fit_reads(run, tmp_path):
     assert "Trial 1:" in run("tune", *arguments, "--trials", "1").stderr
 
 
+@pytest.mark.parametrize("column", ["vector", "published"])
+def test_tune_starts_anew_when_the_items_change(tmp_path, column):
+    def trials_run(items):
+        steps, options = [], SMALL | {"vector_column": "vector", "out": tmp_path / "tuned.toml"}
+        thawrec.tune(EVENTS, items, trials=1, on_step=steps.append, **options)
+        return sum(step.startswith("Trial") for step in steps)
+
+    items = ITEMS.with_columns(vector=np.eye(6)[np.arange(120) % 6], published=START - np.arange(120) * HOUR)
+    assert [trials_run(each) for each in (items, items, items.with_columns(items[column].reverse()))] == [1, 0, 1]
+
+
+def test_tune_takes_a_cut_as_the_sign_that_positions_are_shared():
+    positions = EVENTS.with_columns(pl.col("time").rank("ordinal").over("user"))
+    assert thawrec.tune(positions, ITEMS, cut=7, trials=1, **SMALL).evaluation.split == "timeline"
+
+
 class Leaning(thawrec.Scorer):
     """The best setting is planted: only a positive `lean` follows the history's words."""
 
@@ -106,6 +134,13 @@ def test_tune_finds_a_planted_setting_without_looking_at_the_test(tmp_path):
     held = pl.col("time") * 10**9 >= split_of(EVENTS).test["time"][0]
     spoiled = EVENTS.with_columns(pl.when(held).then(pl.col("item").shuffle(seed=0)).otherwise("item"))
     assert thawrec.tune(spoiled, ITEMS, **options).trials == tuning.trials
+
+
+def test_the_validation_ranks_the_items_that_nobody_touched_too():
+    unsold = pl.concat([ITEMS, ITEMS.with_columns(pl.col("item") + " unsold")])
+    options = QUICK | {"model": Leaning, "space": {"lean": (1.0, 2.0)}, "trials": 2, "auc_pairs": 0}
+    few, many = (thawrec.tune(EVENTS, items, **options).trials[1]["score"] for items in (ITEMS, unsold))
+    assert many < few
 
 
 def test_the_tuned_file_keeps_options_that_were_given_as_python_values(tmp_path):

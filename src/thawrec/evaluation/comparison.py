@@ -11,6 +11,7 @@ from thawrec.arrays import Array
 from thawrec.errors import InputError
 from thawrec.evaluation.contenders import BASELINES, Contender, Models, contenders
 from thawrec.evaluation.examples import examples
+from thawrec.evaluation.exporting import export_split
 from thawrec.evaluation.list_files import take_lists
 from thawrec.evaluation.options import WHOLE_RANKING, EvaluationOptions
 from thawrec.evaluation.result import Evaluation, Result, Slice, verdict
@@ -46,7 +47,7 @@ def evaluate(
         lists = {} if lists is None else {"lists": lists}
     tables = {str(name): study.read_lists(name, source) for name, source in lists.items()}
     if export is not None:
-        study.split.export(export)
+        export_split(study.split, export)
     return compare(study, entrants, tables, on_step)
 
 

@@ -8,13 +8,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from thawrec.data.tables import SECOND, Tables
+from thawrec.data.tables import FOREVER, SECOND, Tables
 from thawrec.data.times import as_time
 from thawrec.errors import InputError
 from thawrec.evaluation.options import EvaluationOptions
 
 PAIR = ["user", "item"]
 TIME = pl.col("time")
+DISLIKE = (pl.col("weight") == 0) & (pl.col("seen_until") == FOREVER)
+CUT_SPLITS = ("timeline", "replay")
+TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Log:
     target: str
     options: EvaluationOptions
     seed: int
+    was_cut: bool = False  # these are the events before a cut, so all users share their times
 
     @cached_property
     def own(self) -> pl.DataFrame:
@@ -52,7 +56,7 @@ class Log:
     @property
     def has_clock(self) -> bool:
         """Whether one user's times can be compared with another's, which positions in each user's sequence can't."""
-        if self.tables.calendar or not self.ordered or self.options.cut is not None:
+        if self.tables.calendar or not self.ordered or self.options.cut is not None or self.was_cut:
             return self.ordered
         users = self.own.group_by("user").agg(
             first=TIME.min(), repeats=TIME.n_unique() < pl.len(), gaps=TIME.n_unique() <= TIME.max() - TIME.min()
@@ -64,7 +68,7 @@ class Log:
     def choose(self, *columns: str) -> pl.DataFrame:
         """A random `test_share` of the distinct values of the target's `columns`, whatever the order of the rows."""
         values = self.own.select(columns).unique().sort(columns)
-        count = max(1, round(len(values) * self.options.test_share))
+        count = max(1, round(len(values) * self.share))
         return values[np.random.default_rng(self.seed).permutation(len(values))[:count]]
 
     def without(self, held: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -85,8 +89,12 @@ class Log:
         return events.join(ends, on="user", how="left", maintain_order="left").filter(~late).drop("end")
 
     @property
-    def share(self) -> str:
-        return f"{self.options.test_share * 100:g}%"
+    def share(self) -> float:
+        return self.options.test_share or TEST_SHARE
+
+    @property
+    def percent(self) -> str:
+        return f"{self.share * 100:g}%"
 
 
 def _cut(log: Log) -> int:
@@ -100,7 +108,7 @@ def _cut(log: Log) -> int:
     if log.options.cut is not None:
         return as_time(log.options.cut, log.tables.options, log.tables.calendar)
     times = log.own["time"].sort()
-    return int(max(times[int(len(times) * (1 - log.options.test_share))], times.filter(times > times[0])[0]))
+    return int(max(times[int(len(times) * (1 - log.share))], times.filter(times > times[0])[0]))
 
 
 def _at_cut(log: Log, description: str, replayed: bool) -> Holdout:
@@ -126,7 +134,7 @@ def _replay(log: Log) -> Holdout:
 
 def _new_items(log: Log) -> Holdout:
     items = log.choose("item")
-    description = f"A random {log.share} of the items are left out of the fit, added by their text, and ranked alone."
+    description = f"A random {log.percent} of the items are left out of the fit, added by their text, and ranked alone."
     return Holdout(*log.without(items), description, candidates=items["item"])
 
 
@@ -136,27 +144,31 @@ def _new_users(log: Log) -> Holdout:
     known = pl.int_range(pl.len()).over("user") < count
     test = held.filter(~known)
     given = f"; each one's first {count} are added after the fit" if count else ""
-    description = f"A random {log.share} of the users have their events in this domain left out of the fit{given}."
+    description = f"A random {log.percent} of the users have their events in this domain left out of the fit{given}."
     return Holdout(log.before(train, test), test, description, later=held.filter(known))
 
 
 def _last_item(log: Log) -> Holdout:
-    own = log.own.sort("time", maintain_order=True).with_columns(step=pl.int_range(pl.len()))
-    last = own.filter("goal").group_by("user").agg(pl.col("item", "step").last())
-    earlier = own.join(last, on="user", suffix="_last").filter(
-        pl.col("step") < pl.col("step_last"), pl.col("item") != pl.col("item_last"), pl.col("weight") > 0
-    )
-    last = last.join(earlier, on="user", how="semi")
-    steps = own.join(last, on="user", how="left", suffix="_last", maintain_order="left")
-    held = ((pl.col("step") >= pl.col("step_last")) | (pl.col("item") == pl.col("item_last"))).fill_null(False)
-    test = steps.filter(pl.col("step") == pl.col("step_last")).select(log.own.columns)
-    train = pl.concat([steps.filter(~held).select(log.own.columns), log.before(log.others, test)])
+    """Likes that share a user's last time are held out together, since nothing tells which of them came last."""
+    step = TIME if log.ordered else pl.int_range(pl.len())
+    own = log.own.sort("time", maintain_order=True).with_columns(step=step)
+    late = pl.col("step") >= pl.col("step").filter("goal").max().over("user")
+    own = own.with_columns(late=late.fill_null(False))
+    repeats = (pl.col("late") & pl.col("goal")).any().over(PAIR)
+    own = own.with_columns(held=pl.col("late") | repeats)
+    tested = (~pl.col("held") & (pl.col("weight") > 0)).any().over("user")
+    own = own.with_columns(pl.col("late", "held") & tested)
+    test = own.filter("late").select(log.own.columns)
+    if not len(test):
+        raise InputError("No user liked one item later than another, so none has a last item. Use the split random.")
     notes = () if log.ordered else ("There are no times, so a user's last item is their last row in the file.",)
-    return Holdout(train, test, "Each user's last item is held out, with all that they did after it.", notes=notes)
+    description = "Each user's last item is held out, with all that they did at that time and after it."
+    train = pl.concat([own.filter(~pl.col("held")).select(test.columns), log.before(log.others, test)])
+    return Holdout(train, test, description, notes=notes)
 
 
 def _random(log: Log) -> Holdout:
-    description = f"A random {log.share} of the (user, item) pairs are held out."
+    description = f"A random {log.percent} of the (user, item) pairs are held out."
     return Holdout(*log.without(log.choose(*PAIR)), description)
 
 

@@ -29,7 +29,7 @@ Whole = Annotated[int, msgspec.Meta(ge=0)]
 
 class EvaluationOptions(Options, frozen=True, kw_only=True):
     split: str | None = None
-    test_share: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.2
+    test_share: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     cut: int | str | None = None
     known_events: Whole = 0
     new_only: bool = False

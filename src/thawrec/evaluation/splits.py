@@ -1,19 +1,18 @@
 """A split: what the fit gets, what is added after it, and what the lists are judged on."""
 
-import json
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from thawrec.arrays import Array
-from thawrec.data.tables import FOREVER, NEVER, PUBLISHED, TEXT, VECTOR, Tables
+from thawrec.data.tables import FOREVER, NEVER, PUBLISHED, TEXT, Tables
 from thawrec.errors import InputError, unknown
-from thawrec.evaluation.holdouts import HOLDOUTS, PAIR, TIME, Holdout, Log, usual_split
+from thawrec.evaluation.holdouts import CUT_SPLITS, DISLIKE, HOLDOUTS, PAIR, TIME, Holdout, Log, usual_split
 from thawrec.state.columns import KEY
 
 OWN_FILE = "test file"
+FEW_NEW = 20  # items; so few may all be touched by chance
 
 
 @dataclass(frozen=True)
@@ -50,26 +49,6 @@ class Split:
         arrivals = self.arrivals[(self.later.items["domain"] == self.target).to_numpy()]
         return replace(self, train=train, later=later, arrivals=arrivals)
 
-    def export(self, folder: str | Path) -> None:
-        """Write the split as Parquet files, for another system to be tested on."""
-        names = {TEXT: "thawrec_text", VECTOR: "thawrec_vector", PUBLISHED: "thawrec_published"}
-        tables = {
-            "train": self.train.events.drop("seen_until"),
-            "items": self.train.items,
-            "later_items": self.later.items,
-            "later_events": self.later.events.drop("seen_until"),
-            "test": self.test if self.replayed else self.test.select(PAIR),
-            "candidates": self.candidates.select("item"),
-            "negatives": self.negatives if self.negatives is not None else self.test.select(PAIR).clear(),
-        }
-        (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
-        for name, table in tables.items():
-            times = [column for column in ("time", PUBLISHED) if column in table.columns and self.train.calendar]
-            table = table.with_columns(pl.col(times).cast(pl.Datetime("ns", "UTC"))).rename(names, strict=False)
-            table.write_parquet(Path(folder, f"{name}.parquet"))
-        about = {"split": self.name, "target": self.target, "description": self.description, "notes": self.notes}
-        Path(folder, "split.json").write_text(json.dumps(about, indent=2))
-
 
 def make_split(log: Log, test: pl.DataFrame | None = None, max_age: int | None = None) -> Split:
     """Split `log` as its options say, or with the events of `test` as the held-out ones."""
@@ -82,9 +61,10 @@ def make_split(log: Log, test: pl.DataFrame | None = None, max_age: int | None =
     if not len(holdout.train.filter(pl.col("weight") > 0, domain=log.target)):
         raise InputError(f"The {name} split leaves no likes in {log.target!r} to fit on.")
     later = holdout.later if holdout.later is not None else holdout.train.clear()
-    fitted, added = _part_items(log, holdout, name == "replay")
-    if name == "new-items" and PUBLISHED in added:  # their likes are from when they were new, so they come as new
-        added = added.with_columns(pl.lit(None, pl.Int64).alias(PUBLISHED))
+    fitted, added = _part_items(log, holdout, later, name == "replay")
+    if name == "new-items":  # their likes are from when they were new, so they come as new
+        added = added.with_columns(pl.lit(None, pl.Int64).alias(date) for date in ("_born", PUBLISHED) if date in added)
+    likes = _lasting_likes(holdout.test)
     now = holdout.cut if holdout.cut is not None else holdout.train.filter(domain=log.target)["time"].max() or 0
     split = Split(
         name=name,
@@ -92,15 +72,13 @@ def make_split(log: Log, test: pl.DataFrame | None = None, max_age: int | None =
         target=log.target,
         train=replace(log.tables, events=holdout.train, items=fitted.drop("_born", "_opens"), notes=()),
         later=replace(log.tables, events=later, items=added.drop("_born", "_opens"), notes=()),
-        test=holdout.test.filter("goal").select(
-            "user", TIME if name == "replay" else pl.lit(now, pl.Int64).alias("time"), "item"
-        ),
+        test=likes.select("user", TIME if name == "replay" else pl.lit(now, pl.Int64).alias("time"), "item"),
         candidates=_candidates(log, holdout, added if log.options.new_only else pl.concat([fitted, added]), max_age),
         arrivals=added["_opens"].to_numpy(),
         narrowed=log.options.new_only or holdout.candidates is not None or max_age is not None,
-        notes=holdout.notes,
+        notes=(*holdout.notes, *_selection_notes(added, holdout)),
     )
-    split = _sample_users(_reachable(split), log)
+    split = _sample_users(_reachable(split, undone=int(holdout.test["goal"].sum()) - len(likes)), log)
     return replace(split, negatives=_negatives(split, log, holdout.test)) if log.options.sampled else split
 
 
@@ -110,21 +88,31 @@ def _check(log: Log, name: str) -> None:
         raise unknown("split", options.split, HOLDOUTS)
     if name == OWN_FILE and options.split:
         raise InputError("Give a split or a test file, not both.")
-    if options.cut is not None and name not in ("timeline", "replay"):
+    if options.cut is not None and name not in CUT_SPLITS:
         raise InputError(f"`cut` is for the splits timeline and replay, not {name}.")
+    if options.test_share is not None and (options.cut is not None or name in ("last-item", OWN_FILE)):
+        decider = "`cut`" if options.cut is not None else "a test file" if name == OWN_FILE else "the split last-item"
+        raise InputError(f"`test_share` has no effect here, since {decider} decides what is held out.")
     if options.known_events and name != "new-users":
         raise InputError(f"`known_events` is for the split new-users, not {name}.")
     if options.sampled and name == "replay":
         raise InputError("A replay ranks all live items; it can't be combined with `sampled`.")
 
 
-def _part_items(log: Log, holdout: Holdout, replayed: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _lasting_likes(events: pl.DataFrame) -> pl.DataFrame:
+    """The goals that no later dislike undoes. As in a fit, the order of the rows decides between equal times."""
+    steps = events.sort("time", maintain_order=True).with_row_index("step")
+    ends = steps.filter(DISLIKE).group_by(PAIR).agg(end=pl.max("step"))
+    return steps.join(ends, on=PAIR, how="left").filter("goal", (pl.col("step") > pl.col("end")).fill_null(True))
+
+
+def _part_items(log: Log, holdout: Holdout, later: pl.DataFrame, replayed: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The items for the fit and those to add, each with the time that it was `born` and when it `opens` to lists.
 
     The fit gets only items that a training event names, so neither its vocabulary nor its catalogue can tell which
-    of the others will be liked.
+    of the others will be liked. An item that only held-out events name is in neither: its presence would tell.
     """
-    events = pl.concat([log.tables.events.select(*KEY, "time"), holdout.test.select(*KEY, "time")])
+    events = pl.concat([holdout.train.select(*KEY, "time"), later.select(*KEY, "time")])
     items = (
         log.tables.items.join(events.group_by(KEY).agg(_first=TIME.min()), on=KEY, how="full", coalesce=True)
         .with_columns(pl.col(TEXT).fill_null(""))
@@ -157,8 +145,18 @@ def _candidates(log: Log, holdout: Holdout, items: pl.DataFrame, max_age: int | 
     return items.select("item", opens="_opens", closes=closes.fill_null(FOREVER)).sort("item")
 
 
-def _reachable(split: Split) -> Split:
-    """`split` without the held-out likes that no list may hold, and with notes that count them."""
+def _selection_notes(added: pl.DataFrame, holdout: Holdout) -> list[str]:
+    """An item table that was cut down to the log gives away which items without training events will be liked."""
+    if holdout.candidates is not None or len(added) < FEW_NEW or len(added.join(holdout.test, on=KEY, how="anti")):
+        return []
+    return [
+        f"All {len(added):,} items without training events have held-out ones. If the item table lacks the items that "
+        "nobody touched, the test flatters models that favour new items."
+    ]
+
+
+def _reachable(split: Split, undone: int) -> Split:
+    """`split` without the held-out likes that no list may hold, and with notes that count them and the `undone`."""
     test = split.test.unique().sort("time", "user", "item")
     live = (
         test.join(split.candidates, on="item", maintain_order="left")
@@ -168,8 +166,12 @@ def _reachable(split: Split) -> Split:
     bars = split.known.filter(domain=split.target).select(*PAIR, since=TIME, until="seen_until")
     barred = live.join(bars, on=PAIR).filter(pl.col("since") < TIME, pl.col("until") > TIME)
     fresh = live.join(barred, on=test.columns, how="anti", maintain_order="left")
+    listed = pl.concat([part.items.filter(domain=split.target)["item"] for part in (split.train, split.later)])
+    unlisted = len(test.filter(~pl.col("item").is_in(listed.implode())))
     reasons = {
-        "was not a candidate at the time": len(test) - len(live),
+        "was disliked or returned later": undone,
+        "is in neither the item table nor the training events": unlisted,
+        "was not a candidate at the time": len(test) - len(live) - unlisted,
         "had been seen already": len(live) - len(fresh),
     }
     notes = [f"{count:,} held-out likes don't count: the item {why}." for why, count in reasons.items() if count]

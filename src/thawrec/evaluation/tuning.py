@@ -13,11 +13,12 @@ import msgspec
 import numpy as np
 
 from thawrec.data.options import plain
-from thawrec.data.tables import SECOND, TEXT
+from thawrec.data.tables import SECOND
 from thawrec.data.times import as_duration
 from thawrec.errors import InputError, missing_extra
 from thawrec.evaluation.comparison import compare
 from thawrec.evaluation.contenders import contenders
+from thawrec.evaluation.holdouts import CUT_SPLITS
 from thawrec.evaluation.options import WHOLE_RANKING, EvaluationOptions, label
 from thawrec.evaluation.result import Evaluation, saved
 from thawrec.evaluation.search_space import Space, search_space, suggest
@@ -103,7 +104,10 @@ def _validation(study: Study) -> Study:
         name = "new-items" if options.new_only else ""
     auc_pairs = options.auc_pairs if options.main_metric in WHOLE_RANKING else 0
     options = msgspec.structs.replace(options, split=name or None, cut=None, auc_pairs=auc_pairs, examples=0)
-    return replace(study, log=replace(study.log, tables=study.split.train, options=options), test=None)
+    # With only the training part's items, every item that is new in the validation would be one that gets liked.
+    tables = replace(study.split.train, items=study.log.tables.items)
+    log = replace(study.log, tables=tables, options=options, was_cut=name in CUT_SPLITS)
+    return replace(study, log=log, test=None)
 
 
 def _open_search(validation: Study, options: dict[str, Any], space: Space, out: str | Path | None) -> "optuna.Study":
@@ -114,7 +118,7 @@ def _open_search(validation: Study, options: dict[str, Any], space: Space, out: 
     log = validation.log
     settings = {name: value for name, value in plain_options(options).items() if name not in _OF_THE_MACHINE}
     name = hashlib.sha256(msgspec.json.encode([settings, space, log.options, log.target], order="sorted"))
-    for table in (log.tables.events, log.tables.items.select("domain", "item", TEXT)):
+    for table in (log.tables.events, log.tables.items):
         name.update(table.hash_rows().to_numpy().tobytes())
     if out is None:
         return optuna.create_study(direction="maximize")
