@@ -84,9 +84,10 @@ def _is_flat_list(column: pl.Series) -> bool:
 
 
 def _numbers(column: pl.Series, table: Table, mark: DecimalMark | None) -> pl.Series:
-    if column.dtype in (pl.Float32, pl.Boolean):  # 19.99 is not 19.989999771, and true is not 1
+    # 19.99 is not 19.989999771. True is 1 in a column of flags, but it is no price.
+    if column.dtype == pl.Float32 or (column.dtype == pl.Boolean and is_price(column.name)):
         return as_numbers(column.cast(pl.String), table, "point").fill_nan(None)
-    exact = column.dtype == pl.String or column.dtype.is_integer()
+    exact = column.dtype in (pl.String, pl.Boolean) or column.dtype.is_integer()
     whole = column.cast(pl.Int64, strict=False) if exact else None
     if whole is not None and whole.null_count() == column.null_count():
         return whole
