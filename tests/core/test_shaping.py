@@ -213,3 +213,10 @@ class TestVariants:
                 ("tie-XL", 2),  # with the like of "lost"
             ]
             assert model.recommend("g").items == ["hat-L", "sock-L", "coat", "coat-L"]
+
+
+def test_a_filters_date_is_in_the_order_of_the_item_table():
+    log = [{"user": "u", "item": "a", "time": "25/03/2024"}]
+    dates = {"a": "3/25/2024", "b": "3/10/2024", "c": "2/20/2024"}
+    rec = shop.fit(log, [{"item": item, "title": "book", "published": date} for item, date in dates.items()])
+    assert sorted(rec.recommend(where="published>3/4/2024").items) == ["a", "b"]

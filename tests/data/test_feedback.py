@@ -27,6 +27,8 @@ T, DAY = 1_700_000_000, 86400
         (["yes", "no"], [1, 0]),
         (["4,5", "1,5", "n/a"], [1, 0, 1]),
         ([1, 5000], [1, 1]),
+        ([0, 0, 0, 2, 8, 10], [1, 1, 1, 0, 1, 1]),
+        ([0, 1, 2, 5], [0, 0, 0, 1]),
         ([-1, 1, 9], [0, 0, 1]),
         ([1, 4] * 100 + [55], [0, 1] * 100 + [1]),
     ],
@@ -44,6 +46,18 @@ def test_later_ratings_keep_the_scale_of_the_fit(log, add):
         assert rate(None, low, None, None, fitted.options) == (0, False, FOREVER)
     with pytest.raises(InputError, match=r"No interaction counts as a like.*min_rating"):
         log(rating=[1, 2])
+
+
+def test_a_zero_that_meant_no_rating_in_the_fit_does_so_later(log, add):
+    for ratings, weight in (([0, 0, 1, 5], 1), ([0, 1, 2, 5], 0)):
+        fitted = log(rating=ratings)
+        assert add(fitted, [{"user": "u", "item": "a", "rating": 0}]).events["weight"][0] == weight
+        assert rate(None, 0, None, None, fitted.options)[0] == weight
+
+
+def test_ids_lose_the_wrapper_that_guards_them_from_excel(tmp_path):
+    (tmp_path / "log.csv").write_text('user,item\nu,"=""0312"""\nu,="0313"\nu,a=b\n')
+    assert read_tables(tmp_path / "log.csv", None, DataOptions()).events["item"].to_list() == ["0312", "0313", "a=b"]
 
 
 def test_types_weights_goal_and_seen_act_alike_in_tables_and_requests(log):

@@ -211,6 +211,10 @@ def _ratings(log: Log, context: Context) -> tuple[Array | None, float]:
         ratings = verdicts if column.dtype == pl.Boolean else ratings.zip_with(ratings.is_not_null(), verdicts)
         problem = 'is not a rating. To read the table without ratings, set the option rating_column="".'
         log.table.refuse(unread(column, ratings), column, problem)
+    if not context.later and feedback.zero_is_unrated(ratings):
+        context.settle("unrated", log.domain, 0.0)
+    if (unrated := context.option("unrated", log.domain)) is not None:
+        ratings = ratings.set((ratings == unrated).fill_null(False), None)
     if context.later:
         return ratings.to_numpy(), feedback.min_rating(context.options, log.domain)
     least, scale = feedback.least_liked(ratings)
@@ -220,6 +224,7 @@ def _ratings(log: Log, context: Context) -> tuple[Array | None, float]:
     context.notes.append(
         f"{log.table.name}: a like is a rating of {rule} in column {column.name!r}. "
         f"The {int((ratings < least).sum()):,} lower ones count as seen, not as liked."
+        + ("" if unrated is None else f" A rating of {unrated:g} counts as none (option unrated).")
     )
     return ratings.to_numpy(), least
 

@@ -80,6 +80,12 @@ def least_liked(ratings: pl.Series) -> tuple[float, str]:
     return 1.0, "counts"
 
 
+def zero_is_unrated(ratings: pl.Series) -> bool:
+    """Many sites export "not rated" as 0. A real lowest mark is not more common than all other low ones together."""
+    least, zeros = least_liked(ratings.filter(ratings != 0))[0], int((ratings == 0).sum())
+    return least > 1 and not (ratings < 0).any() and zeros > int((ratings < least).sum()) - zeros
+
+
 def judge(
     meanings: list[Meaning],
     types: Array,
@@ -122,6 +128,8 @@ def rate(
     ratings = None if rating is None else np.array([_number(rating, "rating")])
     if isinstance(rating, bool):
         ratings = np.array([math.inf if rating else -math.inf])
+    elif ratings is not None and ratings[0] == in_domain(options.unrated, domain):
+        ratings = None
     meaning = Meaning(None if type is None else str(type), options)
     judged = judge([meaning], np.zeros(1, np.intp), ratings, weights, time or 0, min_rating(options, domain))
     return float(judged[0][0]), bool(judged[1][0]), int(judged[2][0])

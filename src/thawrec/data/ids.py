@@ -56,11 +56,12 @@ def as_ids(column: pl.Series, table: Table) -> pl.Series:
     if dtype.is_decimal() or dtype == pl.Binary:
         return pl.Series(column.name, [None if cell is None else as_id(cell) for cell in column], pl.String)
     ids = as_text(column)
-    if dtype != pl.String or not ids.str.contains(r"[^!-~]|\.|^$").any():
+    if dtype != pl.String or not ids.str.contains(r"[^!-~]|[.=]|^$").any():
         return ids
     ids = ids.str.normalize("NFC")
     if not table.typed:
         ids = ids.str.strip_chars(" \t\r\n\0\xa0\ufeff")
+        ids = ids.str.replace(r'^="([^"]*)"$', "${1}")  # how exports keep Excel from dropping leading zeros
         table.refuse(ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$"), column, _ROUNDED)
         whole = ids.str.contains(r"^-?(0|[1-9]\d*)\.0$").fill_null(False)  # integers with gaps, as pandas writes them
         if whole.any() and (whole == ids.str.contains(r"^-?\d+\.\d")).all():

@@ -44,6 +44,7 @@ class DataOptions(Options, frozen=True, kw_only=True):
     time_unit: TimeUnit | dict[str, TimeUnit] | None = None
 
     min_rating: Rating | dict[str, Rating] | None = None
+    unrated: Rating | dict[str, Rating] | None = None
     weights: dict[str, Weight] = msgspec.field(default_factory=dict)
     dislikes: Names = msgspec.field(default_factory=list)
     goal: Names = msgspec.field(default_factory=list)

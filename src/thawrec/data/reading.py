@@ -20,7 +20,7 @@ from thawrec.data.tables import DEFAULT_DOMAIN, TEXT, VECTOR, Tables
 from thawrec.errors import InputError, unknown
 
 _ITEM_ROLES = ("id", "published", "vector")
-_PER_DOMAIN = ("text", "decimal", "date_order", "item_date_order", "time_unit", "min_rating")
+_PER_DOMAIN = ("text", "decimal", "date_order", "item_date_order", "time_unit", "min_rating", "unrated")
 Sorted = dict[str, list[Table]]
 Home = Callable[[str], str | None]
 

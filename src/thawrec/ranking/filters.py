@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from thawrec.arrays import Array
@@ -80,6 +81,7 @@ def _moment(value: Any, options: DataOptions) -> Any:
     """A time that is written as in the tables. Dates and ISO stay, since they may lie in any year."""
     if value is None or isinstance(value, date) or (isinstance(value, str) and re.match(r"\d{4}-", value)):
         return value
+    options = msgspec.structs.replace(options, date_order=options.item_date_order or options.date_order)
     return datetime(1970, 1, 1) + timedelta(microseconds=as_time(value, options, True) // 1000)
 
 
