@@ -133,6 +133,7 @@ def test_held_out_events_add_no_candidates(name):
     assert any("neither the item table" in note for note in split.notes)
     tables = items, items.join(events, on="item", how="semi")
     assert ["flatters" in "".join(split_of(events, table, split=name).notes) for table in tables] == [False, True]
+    assert "flatters" not in "".join(split_of(events, items, split="replay").notes)
 
 
 def test_held_out_items_are_too_new_for_max_age():

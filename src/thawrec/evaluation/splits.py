@@ -147,6 +147,7 @@ def _candidates(log: Log, holdout: Holdout, items: pl.DataFrame, max_age: int | 
 
 def _selection_notes(added: pl.DataFrame, holdout: Holdout) -> list[str]:
     """An item table that was cut down to the log gives away which items without training events will be liked."""
+    added = added.filter(pl.col("_opens") <= pl.col("_born").fill_null(FOREVER))  # not those that an event opens
     if holdout.candidates is not None or len(added) < FEW_NEW or len(added.join(holdout.test, on=KEY, how="anti")):
         return []
     return [
