@@ -82,8 +82,10 @@ def least_liked(ratings: pl.Series) -> tuple[float, str]:
 
 def zero_is_unrated(ratings: pl.Series) -> bool:
     """Many sites export "not rated" as 0. A real lowest mark is not more common than all other low ones together."""
-    least, zeros = least_liked(ratings.filter(ratings != 0))[0], int((ratings == 0).sum())
-    return least > 1 and not (ratings < 0).any() and zeros > int((ratings < least).sum()) - zeros
+    marks = ratings.filter(ratings != 0)
+    least = least_liked(marks)[0]
+    stars = 1 < least < 10 and marks.n_unique() > 1 and not (marks < 0).any()  # not thumbs, nor percentages
+    return stars and (ratings == 0).sum() > (marks < least).sum()
 
 
 def judge(
