@@ -31,6 +31,7 @@ from thawrec.state.histories import Histories
 from thawrec.state.recipe import LiveOptions, Recipe, encoder_for, scorer_class
 from thawrec.state.state import State
 from thawrec.store.keeper import Keeper, inheritance
+from thawrec.tabulate import counted
 from thawrec.text.corpus import Corpus
 from thawrec.text.designs import DESIGNS
 from thawrec.text.encoders import Encoder
@@ -100,7 +101,7 @@ def _read(interactions: Any, items: Any, options: dict[str, Any], marks: Marks) 
     if marks.forgotten and (old := marks.predating(tables).fill_null(True)).any():
         gone = tables.events["user"].filter(old).n_unique()
         tables = replace(tables, events=tables.events.filter(~old))
-        note(f"Left out {gone:,} forgotten users. Delete them from your own log too.")
+        note(f"Left out {counted(gone, 'forgotten user')}. Delete them from your own log too.")
     return tables
 
 

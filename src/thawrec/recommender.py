@@ -74,14 +74,11 @@ class Recommender(Questions):
                 return catalogue.key(rows[0])[0] if rows else None
 
         tables = read_additions(interactions, items, recipe.data, recipe.domains, domain, recipe.calendar, home)
-        return replace(tables, notes=(*tables.notes, *_textless(state, tables.items)))
+        return _unforgotten(state, replace(tables, notes=(*tables.notes, *_textless(state, tables.items))))
 
     def apply(self, tables: Tables, *, key: str | None = None) -> bool:
         """Take in items and events that are already read, all or none. Returns False if `key` was used before."""
-        marks = self._current().marks
-        if marks.forgotten and tables.events["time"].count() and (old := marks.predating(tables)).any():
-            tables = replace(tables, events=tables.events.filter(~old.fill_null(False)))
-            note(f"Left out {counted(int(old.sum()), 'event')} from before their users were forgotten.")
+        tables = _unforgotten(self._current(), tables)  # again, since a forget may have come after `read`
         return self._keeper.write(_addition(tables), key)
 
     def check(self, tables: Tables) -> None:
@@ -257,6 +254,16 @@ def _textless(state: State, items: pl.DataFrame) -> list[str]:
         return []
     names: Any = in_domain(options.text, bare["domain"][0])
     return [f"New items without text: {samples(bare['item'].head(6))}. It is read from {samples(listed(names), 20)}."]
+
+
+def _unforgotten(state: State, tables: Tables) -> Tables:
+    """Without the events whose time shows them to be from before their user was forgotten."""
+    if not (state.marks.forgotten and tables.events["time"].count()):
+        return tables
+    with state.gate:
+        old = state.marks.predating(tables).fill_null(False)
+    notes = [f"Left out {counted(int(old.sum()), 'event')} from before a user was forgotten."] * old.any()
+    return replace(tables, events=tables.events.filter(~old), notes=(*tables.notes, *notes))
 
 
 def _addition(tables: Tables) -> Change:

@@ -50,8 +50,12 @@ def test_local_times_ahead_of_utc_are_no_return(tmp_path, how):
 def test_a_late_batch_revives_nobody(tmp_path):
     shop.fit(others(), ITEMS).save(tmp_path)
     rec = thawrec.load(tmp_path, live=True)
+    batch = [event("ada.lovelace", "b1", 0.5), event("bob", "b1", 0.5)]
+    early = rec.read(None, batch)
     rec.forget_user("ada.lovelace")
-    rec.add_interactions([event("ada.lovelace", "b1", 0.5), event("bob", "b1", 0.5)])
+    rec.apply(early)
+    late = rec.read(None, batch)
+    assert late.events["user"].to_list() == ["bob"] and "Left out 1 event " in late.notes[-1]
     rec.add_interactions([event("ada.lovelace", "b2", -3, zone=False)])
     assert "bob" in rec.users and b"ada.lovelace" not in shop.all_bytes(tmp_path)
     rec.add_interactions([event("ada.lovelace", "b3", 0), {"user": "ada.lovelace", "item": "b4"}])
