@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ from thawrec.data.names import samples
 from thawrec.data.options import in_domain, listed
 from thawrec.data.prose import with_text
 from thawrec.data.reading import read_additions
-from thawrec.data.tables import EVENT_SCHEMA, SECOND, TEXT, VECTOR, Tables
-from thawrec.data.times import as_duration
+from thawrec.data.tables import EVENT_SCHEMA, TEXT, VECTOR, Tables
+from thawrec.data.times import as_datetime, as_duration
 from thawrec.errors import InputError
 from thawrec.models.scorer import Scorer
 from thawrec.progress import note
@@ -272,7 +272,7 @@ def _addition(tables: Tables) -> Change:
 
 
 def _moment(nanoseconds: int) -> str:
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=nanoseconds // SECOND)).isoformat()
+    return as_datetime(nanoseconds).isoformat(timespec="seconds")
 
 
 def load(

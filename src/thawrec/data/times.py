@@ -17,6 +17,7 @@ from thawrec.data.tables import DAY, FOREVER, SECOND
 from thawrec.errors import InputError
 
 _UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST_EPOCH = 10**8  # 1973, in seconds; smaller numbers are positions
 SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # spreadsheets count days from 1900; these are 1982 to 2064
 
@@ -54,7 +55,7 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
         with suppress(ValueError):
             value = datetime.fromisoformat(value)
     if isinstance(value, datetime) and 1678 < value.year < 2262:
-        since = value.replace(tzinfo=value.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+        since = value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH
         return since // timedelta(microseconds=1) * 1000 + getattr(value, "nanosecond", 0)
     if isinstance(value, np.generic):
         value = str(value) if isinstance(value, np.datetime64) else value.item()
@@ -70,6 +71,11 @@ def as_time(value: Any, options: DataOptions, calendar: bool, domain: str | None
     times, _ = as_times(column, table, in_domain(options.date_order, domain), unit, calendar)
     table.refuse(times.is_null(), column, "is not a time.")
     return int(times[0])
+
+
+def as_datetime(time: int) -> datetime:
+    """Undoes `as_time` for a calendar time, to the microsecond."""
+    return _EPOCH + timedelta(microseconds=time // 1000)
 
 
 def as_times(

@@ -1,11 +1,11 @@
 """Putting a test's requests to a fitted model."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from thawrec.arrays import Array, offsets
+from thawrec.data.times import as_datetime
 from thawrec.evaluation.metrics import MISSED
 from thawrec.evaluation.placing import Lists, count_around
 from thawrec.evaluation.replay import rounds
@@ -44,9 +44,7 @@ class _Examiner:
         split = run.requests.split
         self.domain = split.target
         # The model's own clock stands at its latest event, and cooldowns may have ended since.
-        self.now = (
-            datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time // 1000) if split.train.calendar else None
-        )
+        self.now = as_datetime(time) if split.train.calendar else None
 
     def list_for(self, rows: Array) -> None:
         requests, cutoff = self.requests, max(self.run.options.cutoffs)

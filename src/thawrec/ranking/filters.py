@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ import polars as pl
 
 from thawrec.arrays import Array
 from thawrec.data.options import DataOptions
-from thawrec.data.times import as_time
+from thawrec.data.times import as_datetime, as_time
 from thawrec.errors import InputError, unknown
 from thawrec.state.catalogue import as_list
 from thawrec.state.columns import converted
@@ -82,7 +82,7 @@ def _moment(value: Any, options: DataOptions) -> Any:
     if value is None or isinstance(value, date) or (isinstance(value, str) and re.match(r"\d{4}-", value)):
         return value
     options = msgspec.structs.replace(options, date_order=options.item_date_order or options.date_order)
-    return datetime(1970, 1, 1) + timedelta(microseconds=as_time(value, options, True) // 1000)
+    return as_datetime(as_time(value, options, True)).replace(tzinfo=None)
 
 
 def _hits(column: pl.Series, test: str, values: tuple[Any, ...]) -> pl.Series:

@@ -23,8 +23,8 @@ def as_records(item: Array, weight: ArrayLike, time: ArrayLike, seen_until: Arra
     return records
 
 
-def pair_keys(owners: Array, records: Array) -> Array:
-    return owners.astype(np.int64) << 32 | records["item"]
+def pair_keys(owners: Array, items: Array) -> Array:
+    return owners.astype(np.int64) << 32 | items
 
 
 def merged(owners: Array, records: Array) -> tuple[Array, Array]:
@@ -76,7 +76,7 @@ class Histories:
         numbers = self.find(users)
         known = np.unique(numbers[numbers >= 0])
         places, records = self._of_users(known)
-        return np.isin(numbers.astype(np.int64) << 32 | items, pair_keys(known[places], records))
+        return np.isin(pair_keys(numbers, items), pair_keys(known[places], records["item"]))
 
     def enrol(self, users: pl.Series) -> Array:
         """The number of each of `users`; those not known yet get the next ones."""
@@ -100,8 +100,9 @@ class Histories:
             np.maximum.at(newest, old_places, old["time"])
             records["time"][untimed] = newest[places[untimed]]
         new_places, new = self._set(users, np.concatenate([old_places, places]), np.concatenate([old, records]))
-        touched = pair_keys(places, records)
-        return old[np.isin(pair_keys(old_places, old), touched)], new[np.isin(pair_keys(new_places, new), touched)]
+        touched = pair_keys(places, records["item"])
+        before = old[np.isin(pair_keys(old_places, old["item"]), touched)]
+        return before, new[np.isin(pair_keys(new_places, new["item"]), touched)]
 
     def move(self, items: Array, others: Array) -> tuple[Array, Array]:
         """Make every record of one of `items` a record of its entry in `others`. Returns what `add` does."""

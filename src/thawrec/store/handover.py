@@ -55,9 +55,11 @@ def _follow_users(state: State, marks: Marks, old: Recipe, gone: set[str]) -> No
         own = {name: user for user in users if user_key(name := plain_user(user, options), domain, options) == user}
         for before in [domain] if domain in old.domains else gone:
             renamed = {user_key(name, before, old.data): user for name, user in own.items()}
-            for user, when in marks.forgotten_among(renamed).items():
-                if renamed[user] != user and not marks.forgotten_among([renamed[user]], when - 1):
-                    marks.take(Change("forget", users=(renamed[user],), stamp=when), options)
+            forgotten = {renamed[user]: when for user, when in marks.forgotten_among(renamed).items()}
+            marked = marks.forgotten_among(forgotten)
+            for user, when in forgotten.items():
+                if when > marked.get(user, 0):
+                    marks.take(Change("forget", users=(user,), stamp=when), options)
 
 
 def _keep_ages(state: State, old: Generation, manifest: Manifest, journal: Journal, gone: set[str]) -> None:
